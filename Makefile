@@ -1,0 +1,54 @@
+PYTHON ?= python3
+VENV := .venv
+BUILD := build/dev
+PIP := $(VENV)/bin/python -m pip
+MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
+SOURCES = $(shell find include src tests examples benchmarks -name '*.h' -o -name '*.cc' -o -name '*.c')
+
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+
+.PHONY: demo build test test-full lint format bench clean
+
+demo: build
+	infini generate --model $(MODEL) --tp 2 "Why is the sky blue?"
+
+# Incremental: only what changed is compiled again.
+build: $(VENV)/.build-group
+	$(PIP) install --quiet --no-build-isolation --editable . -Cbuild-dir=$(BUILD) \
+	  -Ccmake.define.INFINI_DEVELOPER=ON
+
+test: build $(VENV)/.test-group
+	cmake --build $(BUILD) --target cpp_tests
+	ctest --test-dir $(BUILD) --output-on-failure
+	python -m pytest $(PYTEST_ARGS)
+
+test-full:
+	$(MAKE) test PYTEST_ARGS="--full $(PYTEST_ARGS)"
+
+lint: build $(VENV)/.lint-group $(VENV)/.test-group $(VENV)/.bench-group
+	clang-format --dry-run --Werror $(SOURCES)
+	ruff format --check
+	ruff check
+	mypy
+	python cmake/run_clang_tidy.py $(BUILD)
+
+format: $(VENV)/.lint-group
+	clang-format -i $(SOURCES)
+	ruff check --fix-only --quiet
+	ruff format --quiet
+
+bench: build $(VENV)/.bench-group
+	cmake --build $(BUILD) --target benchmarks
+	python -m benchmarks $(BENCH_ARGS)
+
+clean:
+	rm -rf build
+
+$(VENV)/.created:
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) install --quiet "pip>=25.1"
+	touch $@
+
+$(VENV)/.%-group: pyproject.toml $(VENV)/.created
+	$(PIP) install --quiet --group $*
+	touch $@

@@ -1,0 +1,47 @@
+# The WITH_* options, and the choice of backends from them and from the machine.
+
+option(AUTO_DETECT_DEVICES "Build the backend of each accelerator on this machine" OFF)
+option(AUTO_DETECT_BACKENDS "Build the optional backends whose libraries are found" OFF)
+set(INFINI_DEVICE_ROOT "" CACHE PATH "Where auto-detection finds /dev")
+mark_as_advanced(INFINI_DEVICE_ROOT)
+
+if(DEFINED INFINI_RT_ROOT OR DEFINED INFINI_RT_SOURCE_DIR OR DEFINED ENV{INFINI_RT_ROOT})
+  message(NOTICE "The runtime is built in: INFINI_RT_ROOT and INFINI_RT_SOURCE_DIR are not used.")
+endif()
+
+# WITH_<name> builds src/backends/<folder>. A backend that was asked for is never dropped quietly.
+macro(infini_extension name folder)
+  option(WITH_${name} "Build with ${name}" OFF)
+  if(WITH_${name})
+    if(NOT EXISTS ${PROJECT_SOURCE_DIR}/src/backends/${folder})
+      message(FATAL_ERROR "WITH_${name} is on, but this version has no ${name} backend.")
+    endif()
+    list(APPEND INFINI_BACKEND_FOLDERS ${folder})
+  endif()
+endmacro()
+
+# The same for a platform, which is also detected by its device files (the remaining arguments).
+macro(infini_platform name folder)
+  foreach(pattern ${ARGN})
+    file(GLOB device_files "${INFINI_DEVICE_ROOT}${pattern}")
+    if(AUTO_DETECT_DEVICES AND device_files)
+      if(EXISTS ${PROJECT_SOURCE_DIR}/src/backends/${folder})
+        message(STATUS "Detected ${name}: ${device_files}")
+        set(WITH_${name} ON)
+      else()
+        message(NOTICE "Detected ${name}, but this version has no backend for it.")
+      endif()
+    endif()
+  endforeach()
+  infini_extension(${name} ${folder})
+endmacro()
+
+# The CPU is always in: it holds host tensors, and is what other devices are checked against.
+macro(infini_add_chosen_backends)
+  list(PREPEND INFINI_BACKEND_FOLDERS cpu)
+  list(REMOVE_DUPLICATES INFINI_BACKEND_FOLDERS)
+  message(STATUS "Backends: ${INFINI_BACKEND_FOLDERS}")
+  foreach(folder IN LISTS INFINI_BACKEND_FOLDERS)
+    add_subdirectory(src/backends/${folder})
+  endforeach()
+endmacro()

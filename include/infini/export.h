@@ -1,0 +1,3 @@
+#pragma once
+
+#define INFINI_EXPORT __attribute__((visibility("default")))

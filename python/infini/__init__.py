@@ -1,0 +1,1 @@
+"""LLM operators, collectives and a device runtime for tensor-parallel inference."""

@@ -1,0 +1,15 @@
+// Which instruction set the kernels use. Each name has its own library of kernels.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+namespace infini::cpu {
+
+// Those that this processor can run, best last.
+std::vector<std::string_view> SupportedIsas();
+
+// The best of them, unless INFINI_CPU_ISA names another.
+std::string_view ChooseIsa();
+
+}  // namespace infini::cpu

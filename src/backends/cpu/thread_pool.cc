@@ -1,0 +1,223 @@
+#include "backends/cpu/thread_pool.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <exception>
+#include <system_error>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "backends/cpu/futex.h"
+#include "infini/rt/threads.h"
+
+namespace infini::cpu {
+namespace {
+
+using ChunkFunction = void (*)(const void*, std::int64_t);
+
+// Threads do not survive a fork, so what was started under an earlier count is abandoned.
+std::atomic<int> fork_count{0};
+[[gnu::constructor]] void CountForks() {
+  pthread_atfork(nullptr, nullptr, [] { fork_count.fetch_add(1, std::memory_order_relaxed); });
+}
+
+// Waits without sleeping for about as long as the gap between two operators of a model. Yielding
+// hands the core over at once where threads outnumber cores.
+template <typename Condition>
+bool AwaitBriefly(const Condition& ready) {
+  constexpr int kSpinsPerYield = 32;
+  constexpr auto kPatience = std::chrono::microseconds(300);
+  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  do {
+    for (int spin = 0; spin < kSpinsPerYield; ++spin) {
+      if (ready()) return true;
+      Pause();
+    }
+    sched_yield();
+  } while (std::chrono::steady_clock::now() < deadline);
+  return false;
+}
+
+class Signal {
+ public:
+  template <typename Condition>
+  void Await(const Condition& ready) {
+    while (!AwaitBriefly(ready)) {
+      const std::uint32_t seen = epoch_.load();
+      sleepers_.fetch_add(1);
+      if (!ready()) FutexWait(epoch_, seen);
+      sleepers_.fetch_sub(1);
+    }
+  }
+
+  // Call after making the condition true.
+  void Notify() {
+    if (sleepers_.load() == 0) return;
+    epoch_.fetch_add(1);
+    FutexWakeAll(epoch_);
+  }
+
+ private:
+  std::atomic<std::uint32_t> epoch_{0};
+  std::atomic<int> sleepers_{0};
+};
+
+// Worker threads, and the one loop that they are running.
+class Workers {
+ public:
+  explicit Workers(int count) : count_(count) {
+    // Signals are the application's: its own threads should get them.
+    sigset_t all;
+    sigset_t previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    try {
+      for (int i = 0; i < count; ++i) threads_.emplace_back([this] { Serve(); });
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads will do.
+    }
+    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  }
+
+  Workers(const Workers&) = delete;
+  Workers& operator=(const Workers&) = delete;
+
+  ~Workers() {
+    stopping_.store(true);
+    posted_.Notify();
+    for (std::thread& thread : threads_) thread.join();
+  }
+
+  int count() const { return count_; }
+
+  std::exception_ptr Run(std::int64_t count, ChunkFunction run, const void* body) {
+    run_ = run;
+    body_ = body;
+    chunks_ = count;
+    failed_.store(false, std::memory_order_relaxed);
+    unfinished_.store(count, std::memory_order_relaxed);
+    unclaimed_.store(count);
+    posted_.Notify();
+    RunUnclaimed();
+    finished_.Await([&] { return unfinished_.load() == 0; });
+    return std::exchange(failure_, nullptr);
+  }
+
+ private:
+  void Serve() {
+    pthread_setname_np(pthread_self(), "infini-worker");
+    while (!stopping_.load()) {
+      RunUnclaimed();
+      posted_.Await([&] { return unclaimed_.load() > 0 || stopping_.load(); });
+    }
+  }
+
+  // A loop cannot end while a chunk of it is held, so its description is read only after a claim.
+  void RunUnclaimed() {
+    std::int64_t done = 0;
+    for (std::int64_t ticket = 0; (ticket = unclaimed_.fetch_sub(1)) > 0; ++done) {
+      try {
+        run_(body_, chunks_ - ticket);
+      } catch (...) {
+        if (!failed_.exchange(true)) failure_ = std::current_exception();
+      }
+    }
+    if (done > 0 && unfinished_.fetch_sub(done) == done) finished_.Notify();
+  }
+
+  alignas(64) std::atomic<std::int64_t> unclaimed_{0};
+  ChunkFunction run_ = nullptr;
+  const void* body_ = nullptr;
+  std::int64_t chunks_ = 0;
+  std::atomic<bool> stopping_{false};
+  Signal posted_;
+
+  alignas(64) std::atomic<std::int64_t> unfinished_{0};
+  Signal finished_;
+  std::atomic<bool> failed_{false};
+  std::exception_ptr failure_;
+
+  int count_;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace
+
+// A share of the process's threads. Its workers start on first use, and follow the thread count.
+class Team {
+ public:
+  Team(int rank, int ranks) : rank_(rank), ranks_(ranks) {}
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+  ~Team() { StopWorkers(); }
+
+  int size() const {
+    const int total = rt::num_threads();
+    return std::max(1, total / ranks_ + (rank_ < total % ranks_ ? 1 : 0));
+  }
+
+  // False if it has no workers to offer just now.
+  bool TryRun(std::int64_t count, ChunkFunction run, const void* body) {
+    const int helpers = size() - 1;
+    const int forks = fork_count.load(std::memory_order_relaxed);
+    if (helpers == 0 || busy_since_.exchange(forks) == forks) return false;
+    const std::unique_ptr<Team, void (*)(Team*)> release(
+        this, [](Team* team) { team->busy_since_.store(kIdle, std::memory_order_release); });
+    if (workers_ == nullptr || started_at_ != forks || workers_->count() != helpers) {
+      StopWorkers();
+      workers_ = new Workers(helpers);
+      started_at_ = forks;
+    }
+    if (const std::exception_ptr failure = workers_->Run(count, run, body)) {
+      std::rethrow_exception(failure);
+    }
+    return true;
+  }
+
+ private:
+  static constexpr int kIdle = -1;
+
+  void StopWorkers() {
+    const Workers* workers = std::exchange(workers_, nullptr);
+    if (started_at_ == fork_count.load(std::memory_order_relaxed)) delete workers;
+  }
+
+  int rank_;
+  int ranks_;
+  // Holds the fork count, so that a child does not wait for a loop of its parent's.
+  std::atomic<int> busy_since_{kIdle};
+  Workers* workers_ = nullptr;
+  int started_at_ = 0;
+};
+
+namespace {
+
+thread_local std::weak_ptr<Team> adopted_team;
+
+std::shared_ptr<Team> CurrentTeam() {
+  // Never destroyed: other threads may still be in a loop while the process exits.
+  static Team* const whole = new Team(0, 1);
+  std::shared_ptr<Team> team = adopted_team.lock();
+  return team ? team : std::shared_ptr<Team>(team, whole);
+}
+
+}  // namespace
+
+int ThreadCount() { return CurrentTeam()->size(); }
+
+void RunChunks(std::int64_t count, ChunkFunction run, const void* body) {
+  if (count > 1 && CurrentTeam()->TryRun(count, run, body)) return;
+  for (std::int64_t chunk = 0; chunk < count; ++chunk) run(body, chunk);
+}
+
+RankThreads::RankThreads(int rank, int ranks) : team_(std::make_shared<Team>(rank, ranks)) {}
+
+void RankThreads::Adopt() const {
+  if (adopted_team.owner_before(team_) || team_.owner_before(adopted_team)) adopted_team = team_;
+}
+
+}  // namespace infini::cpu

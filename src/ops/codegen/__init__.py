@@ -1,0 +1,1 @@
+"""Emitters: each turns the schema into the text of a file."""

@@ -1,0 +1,57 @@
+#include "ops/dispatch.h"
+
+#include <cstdio>
+#include <optional>
+
+#include "ops/operands.h"
+#include "ops/slots.h"
+#include "runtime/environment.h"
+#include "runtime/registry.h"
+
+namespace infini::ops::detail {
+namespace {
+
+bool IsTracing() {
+  static const bool tracing = [] {
+    const std::string_view setting = EnvironmentText("INFINI_OPS_TRACE_CALLS");
+    return !setting.empty() && setting.front() != '0';
+  }();
+  return tracing;
+}
+
+void Trace(const Schema& schema, Device::Type type, std::size_t slot) {
+  const std::string line =
+      Concat(R"([INFINI_OPS_TRACE_CALLS] {"operator_name": ")", schema.class_name,
+             R"(", "device_type": ")", type, R"(", "implementation": )", slot, "}\n");
+  // One write, so that lines from several ranks stay whole.
+  std::fputs(line.c_str(), stderr);
+}
+
+}  // namespace
+
+void Invoke(const Schema& schema, void* args, const Handle& handle, const Config& config,
+            Mode mode) {
+  InNameOf(schema, [&] {
+    Operands operands(schema, args);
+    schema.check(args);
+    const Device device = operands.device();
+    rt::Launch launch(device, handle.stream(), handle.workspace(),
+                      handle.workspace_size_in_bytes());
+    const rt::Kernel& kernel = PickKernel(schema, args, launch, config);
+    if (mode == Mode::kPlan) return;
+
+    operands.CheckMemory();
+    if (schema.check_indices != nullptr) schema.check_indices(args);
+    if (mode == Mode::kCall && IsTracing()) Trace(schema, device.type(), kernel.slot);
+    if (!operands.HasElementsToWrite()) return;
+
+    std::optional<rt::DeviceGuard> current_device;
+    if (device.type() != Device::Type::kCpu) {
+      current_device.emplace(rt::PlatformRuntime(device.type()), device.index());
+    }
+    operands.ProtectInputs(launch);
+    kernel.run(args, launch);
+  });
+}
+
+}  // namespace infini::ops::detail

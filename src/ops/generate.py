@@ -1,0 +1,28 @@
+"""Writes what is made from the schema: python generate.py OUTPUT_FOLDER."""
+
+import sys
+from pathlib import Path
+
+from codegen import cpp_api, cpp_schema
+from schema import OPERATORS
+
+
+def main() -> None:
+    folder = Path(sys.argv[1])
+    files = {
+        "include/infini/ops/operators.h": cpp_api.header(OPERATORS),
+        "src/ops/operators.cc": cpp_api.source(OPERATORS),
+        "src/ops/args.h": cpp_schema.args_header(OPERATORS),
+        "src/ops/checks.h": cpp_schema.checks_header(OPERATORS),
+        "src/ops/schemas.cc": cpp_schema.tables(OPERATORS),
+    }
+    for name, content in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # An unchanged file keeps its time, so nothing that includes it is rebuilt.
+        if not path.exists() or path.read_text(encoding="utf-8") != content:
+            path.write_text(content, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

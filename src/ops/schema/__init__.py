@@ -1,0 +1,16 @@
+"""Every operator, declared once. `codegen` makes the C++, the stubs and the reference from this."""
+
+from . import attention, cache, elementwise, movement, normalization, products, selection
+from .model import Operator
+
+FAMILIES: dict[str, list[Operator]] = {
+    "Elementwise": elementwise.OPERATORS,
+    "Data movement": movement.OPERATORS,
+    "Matrix products": products.OPERATORS,
+    "Normalisation and gating": normalization.OPERATORS,
+    "Rotary embedding and cache writes": cache.OPERATORS,
+    "Attention": attention.OPERATORS,
+    "Selection and sampling": selection.OPERATORS,
+}
+
+OPERATORS = [operator for family in FAMILIES.values() for operator in family]

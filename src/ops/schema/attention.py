@@ -1,0 +1,108 @@
+from .model import Operator, flag, integer, integers, output, real, tensor
+
+_ALIBI_SLOPES = tensor(
+    "alibi_slopes", "f32 `[H]` or `[B, H]`; adds `-slope * abs(p - j)`.", optional=True
+)
+_BLOCK_TABLE = tensor(
+    "block_table",
+    "int32 `[B, max_blocks]`. Key `j` of sequence `b` is in block `block_table[b, j // BS]`.",
+    optional=True,
+)
+_SCORE_OPTIONS = (
+    real("softmax_scale", "Multiplies `q . k`; `Dh^-0.5` if absent.", optional=True),
+    flag("causal", "Keeps `j <= p`.", default=False),
+    integers(
+        "window_size",
+        "`(left, right)` keeps `p - left <= j <= p + right`; -1 opens that side.",
+        default=(-1, -1),
+    ),
+    real("softcap", "If positive, a score `s` becomes `softcap * tanh(s / softcap)`.", default=0.0),
+)
+_OUT = output("out", "The shape and dtype of `q`.")
+
+OPERATORS = [
+    Operator(
+        "flash_attn_varlen_func",
+        """
+        Attention over sequences packed end to end, as in FlashAttention 2.
+
+        Query `i` of a sequence with Lq queries and Lk keys has position `p = i + Lk - Lq`; `j` is
+        a key's. Query head `h` reads key head `h // (H / Hk)`. A query with no key gives zeros,
+        and a log-sum-exp of +inf.
+        """,
+        tensor("q", "Float `[total_q, H, Dh]`."),
+        tensor("k", "`[total_k, Hk, Dh]`, or paged `[NB, BS, Hk, Dh]`; the dtype of `q`."),
+        tensor("v", "The shape and dtype of `k`."),
+        tensor("cu_seqlens_q", "int32 `[B + 1]`: prefix sums of the query counts.", host=True),
+        tensor("cu_seqlens_k", "The same for the key counts.", host=True),
+        _ALIBI_SLOPES,
+        _BLOCK_TABLE,
+        integer("max_seqlen_q", "At least the largest query count."),
+        integer("max_seqlen_k", "At least the largest key count."),
+        real("dropout_p", "In `[0, 1)`. Native kernels take only 0.", default=0.0),
+        *_SCORE_OPTIONS,
+        flag("deterministic", "No effect: results always repeat.", default=False),
+        flag("return_attn_probs", "Whether the last two outputs are given.", default=False),
+        _OUT,
+        output("softmax_lse", "f32 `[H, total_q]`: log-sum-exp of the scores.", optional=True),
+        output("s_dmask", "Empty, in the dtype of `q`.", optional=True),
+        overloads=[
+            "q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, out",
+            "q, k, v, cu_seqlens_q, cu_seqlens_k, alibi_slopes?, block_table?, max_seqlen_q, "
+            "max_seqlen_k, dropout_p, softmax_scale?, causal, window_size, softcap, deterministic, "
+            "return_attn_probs, out, softmax_lse?, s_dmask?",
+        ],
+        indexed=True,
+    ),
+    Operator(
+        "flash_attn_with_kvcache",
+        """
+        Attention over a key/value cache, which it can append to, as in FlashAttention 2. Scores
+        and masks are those of `flash_attn_varlen_func`.
+        """,
+        tensor("q", "Float `[B, Sq, H, Dh]`."),
+        tensor(
+            "k_cache",
+            "`[cache_batch, max_len, Hk, Dh]`, or paged `[NB, BS, Hk, Dh]`; the dtype of `q`.",
+            written_with="k",
+        ),
+        tensor("v_cache", "The shape and dtype of `k_cache`.", written_with="k"),
+        tensor("k", "`[B, S_new, Hk, Dh]`, written at `cache_seqlens` first.", optional=True),
+        tensor("v", "Comes with `k`.", optional=True),
+        tensor(
+            "rotary_cos",
+            "`[positions, R/2]`; needs `k`. New key `i` rotates at `cache_seqlens + i`, as does "
+            "query `i` when causal or windowed; otherwise all queries rotate at `cache_seqlens`.",
+            optional=True,
+        ),
+        tensor("rotary_sin", "Comes with `rotary_cos`.", optional=True),
+        tensor(
+            "cache_seqlens",
+            "int32 `[B]`: where each sequence's keys end; full caches if absent. Not updated.",
+            optional=True,
+            host=True,
+        ),
+        integer("cache_seqlen", "One length for every sequence.", optional=True),
+        tensor("cache_batch_idx", "int32 `[B]`: each sequence's cache row.", optional=True),
+        tensor("cache_leftpad", "int32 `[B]`: where each sequence's keys start.", optional=True),
+        _BLOCK_TABLE,
+        _ALIBI_SLOPES,
+        *_SCORE_OPTIONS,
+        flag("rotary_interleaved", "Pairs neighbours if set, else halves.", default=True),
+        integer("num_splits", "A scheduling hint; 0 is automatic.", default=0),
+        flag("return_softmax_lse", "Whether `softmax_lse` is given.", default=False),
+        _OUT,
+        output("softmax_lse", "f32 `[B, H, Sq]`: log-sum-exp of the scores.", optional=True),
+        overloads=[
+            "q, k_cache, v_cache, out",
+            *(
+                f"q, k_cache, v_cache, k?, v?, rotary_cos?, rotary_sin?, {lengths}, "
+                "cache_batch_idx?, cache_leftpad?, block_table?, alibi_slopes?, softmax_scale?, "
+                "causal, window_size, softcap, rotary_interleaved, num_splits, "
+                "return_softmax_lse, out, softmax_lse?"
+                for lengths in ("cache_seqlens?", "cache_seqlens:cache_seqlen")
+            ),
+        ],
+        indexed=True,
+    ),
+]

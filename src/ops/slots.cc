@@ -1,0 +1,85 @@
+#include "ops/slots.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "infini/ops/operator.h"
+#include "runtime/fail.h"
+#include "runtime/platforms.h"
+#include "runtime/registry.h"
+
+namespace infini::ops::detail {
+namespace {
+
+// By schema id, each in ascending order of slot.
+using Table = std::vector<std::vector<rt::Kernel>>;
+
+const Schema& SchemaNamed(std::string_view name) {
+  for (const Schema& schema : Schemas()) {
+    if (schema.name == name) return schema;
+  }
+  FailValue("there is no operator named ", name);
+}
+
+std::unique_ptr<Table> BuildTable(const rt::Backend& backend) {
+  auto table = std::make_unique<Table>(Schemas().size());
+  for (const rt::Kernel& kernel : backend.kernels) {
+    std::vector<rt::Kernel>& kernels = (*table)[SchemaNamed(kernel.operator_name).id];
+    const auto is_higher = [&](const rt::Kernel& other) { return other.slot > kernel.slot; };
+    kernels.insert(std::find_if(kernels.begin(), kernels.end(), is_higher), kernel);
+  }
+  return table;
+}
+
+const std::vector<rt::Kernel>& KernelsOf(const Schema& schema, Device::Type type) {
+  static std::array<std::atomic<const Table*>, rt::kPlatformCount> tables{};
+  const rt::Backend& backend = rt::PlatformBackend(type);
+  std::atomic<const Table*>& published = tables[static_cast<std::size_t>(type)];
+  const Table* table = published.load(std::memory_order_acquire);
+  if (table == nullptr) {
+    std::unique_ptr<Table> built = BuildTable(backend);
+    if (published.compare_exchange_strong(table, built.get())) table = built.release();
+  }
+  return (*table)[schema.id];
+}
+
+[[noreturn]] void FailNoKernel(const Schema& schema, const void* args, const rt::Launch& launch,
+                               const Config& config) {
+  const Device::Type type = launch.device().type();
+  const std::size_t asked = config.implementation_index();
+  std::vector<std::string> reasons;
+  for (const rt::Kernel& kernel : KernelsOf(schema, type)) {
+    if (config.has_implementation_index() && kernel.slot != asked) continue;
+    reasons.push_back(Concat("slot ", kernel.slot, " ", kernel.declines(args, launch)));
+  }
+  if (!reasons.empty()) {
+    Fail(Error::Kind::kNotSupported, "cannot run this call on ", type, ": ", Join(reasons, "; "));
+  }
+  const std::vector<std::size_t> slots = ActiveSlots(schema.name, type);
+  if (slots.empty()) FailValue("there is no implementation for ", type);
+  FailValue("implementation_index must be one of [", Join(slots), "] on ", type, ", but is ",
+            asked);
+}
+
+}  // namespace
+
+const rt::Kernel& PickKernel(const Schema& schema, const void* args, const rt::Launch& launch,
+                             const Config& config) {
+  for (const rt::Kernel& kernel : KernelsOf(schema, launch.device().type())) {
+    if (config.has_implementation_index() && kernel.slot != config.implementation_index()) continue;
+    if (kernel.declines == nullptr || kernel.declines(args, launch) == nullptr) return kernel;
+  }
+  FailNoKernel(schema, args, launch, config);
+}
+
+std::vector<std::size_t> ActiveSlots(std::string_view name, Device::Type type) {
+  std::vector<std::size_t> slots;
+  if (rt::TryLoadBackend(Device::StringFromType(type)).backend == nullptr) return slots;
+  for (const rt::Kernel& kernel : KernelsOf(SchemaNamed(name), type)) slots.push_back(kernel.slot);
+  return slots;
+}
+
+}  // namespace infini::ops::detail

@@ -1,0 +1,14 @@
+// Which kernels a platform has for each operator, and the choice among them.
+#pragma once
+
+#include "infini/ops/types.h"
+#include "ops/schema.h"
+#include "runtime/backend.h"
+
+namespace infini::ops::detail {
+
+// The kernel in the slot that `config` names, else the lowest that accepts the call.
+const rt::Kernel& PickKernel(const Schema& schema, const void* args, const rt::Launch& launch,
+                             const Config& config);
+
+}  // namespace infini::ops::detail

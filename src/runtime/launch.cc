@@ -1,0 +1,138 @@
+#include "runtime/launch.h"
+
+#include <algorithm>
+#include <limits>
+#include <memory>
+#include <vector>
+
+#include "runtime/fail.h"
+#include "runtime/fork_safe_mutex.h"
+#include "runtime/registry.h"
+
+namespace infini::rt {
+namespace {
+
+constexpr std::size_t kAlignment = 64;
+constexpr std::size_t kSmallestBlock = std::size_t{1} << 20;
+constexpr std::size_t kLargestKeptOnHost = std::size_t{64} << 20;
+
+void* Carve(void*& next, std::size_t& left, std::size_t size) {
+  if (next == nullptr || std::align(kAlignment, size, next, left) == nullptr) return nullptr;
+  void* piece = next;
+  next = static_cast<char*>(next) + size;
+  left -= size;
+  return piece;
+}
+
+}  // namespace
+
+// Scratch memory of one stream, lent to one call at a time. The stream orders that call's work
+// before the next borrower's, so the memory is reused without a synchronise.
+class Arena {
+ public:
+  Arena(Device device, void* stream) : device_(device), stream_(stream) {}
+
+  const Device& device() const { return device_; }
+  void* stream() const { return stream_; }
+
+  void* Take(std::size_t size) {
+    if (void* piece = Carve(next_, left_, size)) return piece;
+    DeviceRuntime& runtime = PlatformRuntime(device_.type());
+    if (runtime.IsCapturing(stream_)) {
+      Fail(Error::Kind::kNotSupported,
+           "scratch memory cannot grow during graph capture: run the call once beforehand, or "
+           "pass a workspace");
+    }
+    // Doubling keeps the outgrown blocks, together, smaller than the newest.
+    const std::size_t grown = std::max({size, 2 * newest_size_, kSmallestBlock});
+    blocks_.reserve(blocks_.size() + 1);
+    blocks_.push_back(runtime.Allocate(grown));
+    next_ = blocks_.back();
+    left_ = newest_size_ = grown;
+    return Carve(next_, left_, size);
+  }
+
+  // On a device, queued work and captured graphs may point into any block, so all stay.
+  void Rewind() {
+    if (device_.type() == Device::Type::kCpu) KeepNewest(newest_size_ <= kLargestKeptOnHost);
+    next_ = blocks_.empty() ? nullptr : blocks_.back();
+    left_ = newest_size_;
+  }
+
+  void KeepNewest(bool keep) {
+    while (blocks_.size() > (keep ? 1 : 0)) {
+      PlatformRuntime(device_.type()).Free(blocks_.front());
+      blocks_.erase(blocks_.begin());
+    }
+    if (!keep) newest_size_ = 0;
+  }
+
+ private:
+  Device device_;
+  void* stream_;
+  std::vector<void*> blocks_;
+  std::size_t newest_size_ = 0;
+  void* next_ = nullptr;
+  std::size_t left_ = 0;
+};
+
+namespace {
+
+using Arenas = std::vector<std::unique_ptr<Arena>>;
+
+Arenas& IdleArenas() {
+  static auto* idle = new Arenas;
+  return *idle;
+}
+
+template <typename Predicate>
+std::unique_ptr<Arena> TakeIdleArena(const Predicate& matches) {
+  const std::scoped_lock lock(ForkSafeMutex<Arena>());
+  Arenas& idle = IdleArenas();
+  // The latest one returned is the likeliest to be in cache.
+  const auto found =
+      std::find_if(idle.rbegin(), idle.rend(), [&](const auto& arena) { return matches(*arena); });
+  if (found == idle.rend()) return nullptr;
+  std::unique_ptr<Arena> arena = std::move(*found);
+  idle.erase(std::next(found).base());
+  return arena;
+}
+
+std::unique_ptr<Arena> BorrowArena(Device device, void* stream) {
+  // CPU streams hold no pending work, and CPU devices share their memory.
+  if (device.type() == Device::Type::kCpu) {
+    device = Device();
+    stream = nullptr;
+  }
+  std::unique_ptr<Arena> arena = TakeIdleArena(
+      [&](const Arena& idle) { return idle.device() == device && idle.stream() == stream; });
+  return arena ? std::move(arena) : std::make_unique<Arena>(device, stream);
+}
+
+}  // namespace
+
+void* Launch::ScratchBytes(std::size_t count, std::size_t element_size) {
+  if (count > std::numeric_limits<std::ptrdiff_t>::max() / element_size) {
+    Fail(Error::Kind::kOutOfMemory, "cannot allocate ", count, " temporary elements");
+  }
+  const std::size_t size = std::max(count * element_size, kAlignment);
+  if (void* piece = Carve(workspace_, workspace_size_, size)) return piece;
+  if (arena_ == nullptr) arena_ = BorrowArena(device_, stream_).release();
+  return arena_->Take(size);
+}
+
+void Launch::ReturnArena() noexcept {
+  std::unique_ptr<Arena> arena(arena_);
+  arena->Rewind();
+  const std::scoped_lock lock(ForkSafeMutex<Arena>());
+  IdleArenas().push_back(std::move(arena));
+}
+
+void ReleaseScratch(Device::Type type, void* stream) {
+  const auto is_of_stream = [&](const Arena& idle) {
+    return idle.device().type() == type && idle.stream() == stream;
+  };
+  while (const std::unique_ptr<Arena> arena = TakeIdleArena(is_of_stream)) arena->KeepNewest(false);
+}
+
+}  // namespace infini::rt
