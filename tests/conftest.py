@@ -1,0 +1,54 @@
+import hypothesis
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support.platforms import select_platforms  # noqa: E402
+
+QUICK_EXAMPLES = 25
+FULL_EXAMPLES = 500
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--devices",
+        nargs="+",
+        metavar="NAME",
+        help="platform strings or torch device types to test on (default: every device present)",
+    )
+    parser.addoption(
+        "--full", action="store_true", help="also run the long sweeps, and more random examples"
+    )
+
+
+def pytest_configure(config):
+    if names := config.getoption("devices"):
+        select_platforms(names)
+    hypothesis.settings.register_profile(
+        "infini",
+        max_examples=FULL_EXAMPLES if config.getoption("full") else QUICK_EXAMPLES,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=[hypothesis.HealthCheck.too_slow],
+    )
+    hypothesis.settings.load_profile("infini")
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes `device` runs once for each chosen platform string."""
+    if "device" in metafunc.fixturenames:
+        platforms = select_platforms(metafunc.config.getoption("devices"))
+        metafunc.parametrize("device", platforms, indirect=True, scope="session")
+
+
+@pytest.fixture(scope="session")
+def device(request):
+    return request.param
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("full"):
+        return
+    config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])
+    items[:] = [item for item in items if not item.get_closest_marker("full")]
