@@ -12,6 +12,7 @@ include(cmake/backends.cmake)
 
 add_subdirectory(src/runtime)
 add_subdirectory(src/ops)
+add_subdirectory(src/ccl)
 
 infini_platform(CPU cpu)
 infini_platform(NVIDIA cuda /dev/nvidia[0-9]*)

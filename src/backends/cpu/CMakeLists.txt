@@ -1,4 +1,5 @@
-infini_add_loadable(backend-cpu backend.cc cpu_runtime.cc isa.cc thread_pool.cc)
+infini_add_loadable(backend-cpu backend.cc cpu_runtime.cc isa.cc thread_pool.cc
+  collectives/reducer.cc collectives/rendezvous.cc collectives/thread_transport.cc)
 
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cc)
 

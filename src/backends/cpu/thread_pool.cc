@@ -1,10 +1,8 @@
 #include "backends/cpu/thread_pool.h"
 
 #include <pthread.h>
-#include <sched.h>
 
 #include <atomic>
-#include <chrono>
 #include <csignal>
 #include <exception>
 #include <system_error>
@@ -12,60 +10,14 @@
 #include <utility>
 #include <vector>
 
-#include "backends/cpu/futex.h"
+#include "backends/cpu/waiting.h"
 #include "infini/rt/threads.h"
+#include "runtime/fork_count.h"
 
 namespace infini::cpu {
 namespace {
 
 using ChunkFunction = void (*)(const void*, std::int64_t);
-
-// Threads do not survive a fork, so what was started under an earlier count is abandoned.
-std::atomic<int> fork_count{0};
-[[gnu::constructor]] void CountForks() {
-  pthread_atfork(nullptr, nullptr, [] { fork_count.fetch_add(1, std::memory_order_relaxed); });
-}
-
-// Waits without sleeping for about as long as the gap between two operators of a model. Yielding
-// hands the core over at once where threads outnumber cores.
-template <typename Condition>
-bool AwaitBriefly(const Condition& ready) {
-  constexpr int kSpinsPerYield = 32;
-  constexpr auto kPatience = std::chrono::microseconds(300);
-  const auto deadline = std::chrono::steady_clock::now() + kPatience;
-  do {
-    for (int spin = 0; spin < kSpinsPerYield; ++spin) {
-      if (ready()) return true;
-      Pause();
-    }
-    sched_yield();
-  } while (std::chrono::steady_clock::now() < deadline);
-  return false;
-}
-
-class Signal {
- public:
-  template <typename Condition>
-  void Await(const Condition& ready) {
-    while (!AwaitBriefly(ready)) {
-      const std::uint32_t seen = epoch_.load();
-      sleepers_.fetch_add(1);
-      if (!ready()) FutexWait(epoch_, seen);
-      sleepers_.fetch_sub(1);
-    }
-  }
-
-  // Call after making the condition true.
-  void Notify() {
-    if (sleepers_.load() == 0) return;
-    epoch_.fetch_add(1);
-    FutexWakeAll(epoch_);
-  }
-
- private:
-  std::atomic<std::uint32_t> epoch_{0};
-  std::atomic<int> sleepers_{0};
-};
 
 // Worker threads, and the one loop that they are running.
 class Workers {
@@ -163,7 +115,7 @@ class Team {
   // False if it has no workers to offer just now.
   bool TryRun(std::int64_t count, ChunkFunction run, const void* body) {
     const int helpers = size() - 1;
-    const int forks = fork_count.load(std::memory_order_relaxed);
+    const int forks = ForkCount();
     if (helpers == 0 || busy_since_.exchange(forks) == forks) return false;
     const std::unique_ptr<Team, void (*)(Team*)> release(
         this, [](Team* team) { team->busy_since_.store(kIdle, std::memory_order_release); });
@@ -183,7 +135,7 @@ class Team {
 
   void StopWorkers() {
     const Workers* workers = std::exchange(workers_, nullptr);
-    if (started_at_ == fork_count.load(std::memory_order_relaxed)) delete workers;
+    if (started_at_ == ForkCount()) delete workers;
   }
 
   int rank_;

@@ -1,0 +1,21 @@
+// The checks of the callers' arguments. Each throws `infini::Error`.
+#pragma once
+
+#include <vector>
+
+#include "ccl/call.h"
+#include "ccl/transport.h"
+#include "infiniccl/data_type.h"
+
+namespace infini::ccl {
+
+rt::DataType CheckedDataType(infinicclDataType_t datatype);
+Reduction CheckedReduction(infinicclRedOp_t op);
+void CheckBuffers(const Call& call, int rank, int ranks);
+
+// The devices of a new group, on this thread's current platform.
+std::vector<rt::Device> CheckedDevices(int ndev, const int* devlist);
+
+Options OptionsFromEnvironment();
+
+}  // namespace infini::ccl

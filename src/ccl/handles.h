@@ -1,0 +1,34 @@
+// What an `infinicclComm_t` stands for. Handles are numbers that are never used twice, so a
+// released one is an error rather than a crash.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+
+#include "ccl/transport.h"
+#include "infini/rt/device.h"
+#include "infiniccl/comm.h"
+
+namespace infini::ccl {
+
+struct Communicator {
+  int rank = 0;
+  int ranks = 0;
+  rt::Device device;
+  std::unique_ptr<Endpoint> endpoint;
+  std::atomic<bool> in_call{false};
+};
+
+infinicclComm_t Register(std::shared_ptr<Communicator> communicator);
+
+// Both throw unless the handle is a live one of this process. A call in progress keeps its
+// communicator alive.
+std::shared_ptr<Communicator> Find(infinicclComm_t handle);
+std::shared_ptr<Communicator> Unregister(infinicclComm_t handle);
+
+// The message is kept for this thread, and for the handle if that is live.
+void SetLastError(infinicclComm_t handle, const std::string& message);
+std::string LastError(infinicclComm_t handle);
+
+}  // namespace infini::ccl

@@ -1,0 +1,62 @@
+// The contract between the collectives' entry points and the backends that move the data.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "ccl/call.h"
+#include "infini/export.h"
+#include "infini/rt/device.h"
+#include "infiniccl/return_status.h"
+
+namespace infini::ccl {
+
+// A failure whose result code no `infini::Error` stands for. Transports may throw either.
+class INFINI_EXPORT CommError : public std::runtime_error {
+ public:
+  CommError(infinicclResult_t result, const std::string& message)
+      : std::runtime_error(message), result_(result) {}
+
+  infinicclResult_t result() const noexcept { return result_; }
+
+ private:
+  infinicclResult_t result_;
+};
+
+// One rank's end of a group. Destroying it needs no live peer, and fails those that wait for it.
+class Endpoint {
+ public:
+  virtual ~Endpoint() = default;
+
+  // Does the call, or queues it on its stream. Calls arrive checked and one at a time, with the
+  // rank's device current; a count of 0 arrives too, and its buffers may be null. Once a call has
+  // failed between the ranks, every later one fails.
+  virtual void Run(const Call& call) = 0;
+
+  // Fails the group. Comes from any thread, during `Run` too.
+  virtual void Abort() = 0;
+};
+
+struct Options {
+  // How long a rank waits for the others.
+  std::chrono::duration<double> timeout;
+};
+
+// A way for ranks to reach each other. A backend lists its own, best first.
+class Transport {
+ public:
+  virtual ~Transport() = default;
+
+  // Says why it cannot connect ranks on these devices, or returns null.
+  virtual const char* Declines(std::span<const rt::Device> devices) const = 0;
+
+  // A new group within this process, whose rank i is on `devices[i]`.
+  virtual std::vector<std::unique_ptr<Endpoint>> ConnectAll(std::span<const rt::Device> devices,
+                                                            const Options& options) = 0;
+};
+
+}  // namespace infini::ccl
