@@ -1,0 +1,54 @@
+// Transcendental functions on vectors, within a few units in the last place. NaN passes through.
+#pragma once
+
+#include "backends/cpu/kernels/simd.h"
+
+namespace infini::cpu {
+
+inline constexpr float kLog2E = 1.44269504089F;
+
+template <typename... Higher>
+INFINI_INLINE Vec Polynomial(Vec x, float lowest, Higher... higher) {
+  if constexpr (sizeof...(higher) == 0) {
+    return Splat(lowest);
+  } else {
+    return Polynomial(x, higher...) * x + lowest;
+  }
+}
+
+// e^x. Results too small to be normal floats are 0, since subnormal ones would slow what follows.
+INFINI_INLINE Vec Exp(Vec x) {
+  constexpr float kLowest = -86.5F;
+  // Adding this leaves the nearest integer in the low bits of a float.
+  constexpr float kRounder = 0x1.8p23F;
+  // ln 2 in two parts; products with the first are exact.
+  constexpr float kLn2High = 0x1.62e4p-1F;
+  constexpr float kLn2Low = 0x1.7f7d1cp-20F;
+  const Vec clamped = Max(Splat(kLowest), Min(Splat(89.0F), x));
+  const Vec shifted = clamped * kLog2E + kRounder;
+  const Vec n = shifted - kRounder;
+  const Vec r = clamped - n * kLn2High - n * kLn2Low;
+  // A minimax fit of e^r for |r| <= ln 2 / 2.
+  const Vec fraction =
+      Polynomial(r, 1.0F, 0.999999702F, 0.499991447F, 0.166676402F, 0.0418983884F, 0.00829022937F);
+#ifdef __AVX512F__
+  return _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(x, Splat(kLowest), _CMP_NLT_UQ), fraction, n);
+#else
+  // 2^(n - 1), since 2^n itself may be just out of range.
+  const auto half_power = std::bit_cast<Vec>((std::bit_cast<BitVec>(shifted) + 126U) << 23);
+  return x < kLowest ? Vec{} : (fraction + fraction) * half_power;
+#endif
+}
+
+INFINI_INLINE Vec Sigmoid(Vec x) { return 1.0F / (1.0F + Exp(-x)); }
+
+INFINI_INLINE Vec Silu(Vec x) { return x / (1.0F + Exp(-x)); }
+
+INFINI_INLINE Vec Tanh(Vec x) {
+  // Near 0 the general form cancels, so the Taylor series serves there.
+  const Vec series = x * Polynomial(x * x, 1.0F, -1.0F / 3, 2.0F / 15, -17.0F / 315, 62.0F / 2835,
+                                    -1382.0F / 155925);
+  return Abs(x) < 0.35F ? series : 1.0F - 2.0F / (1.0F + Exp(x + x));
+}
+
+}  // namespace infini::cpu

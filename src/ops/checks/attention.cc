@@ -1,0 +1,195 @@
+#include "ops/checks/expect.h"
+#include "ops/kv_lengths.h"
+
+namespace infini::ops {
+namespace {
+
+// What both FlashAttention operators ask of heads, paging and score options.
+template <typename Args>
+void CheckAttention(const Args& args, std::string_view keys_name, const Tensor& keys,
+                    std::size_t batch) {
+  const std::size_t heads = args.q.size(-2);
+  const std::size_t key_heads = keys.size(-2);
+  Expect(keys_name, keys)
+      .DtypeOf(EXPECT(q))
+      .That(keys.size(-1) == args.q.size(-1), "have the head size of q, ", args.q.size(-1))
+      .That(key_heads > 0 && heads % key_heads == 0, "have a head count that divides ", heads,
+            ", that of q");
+  EXPECT(out).Like(EXPECT(q));
+  if (args.block_table) {
+    EXPECT(block_table)
+        .Dtype(DataType::kInt32)
+        .Rank(2)
+        .That(args.block_table->size(0) == batch, "have ", batch, " rows, one per sequence");
+    Expect(keys_name, keys).That(keys.size(1) > 0, "have blocks of 1 token or more");
+  }
+  if (args.alibi_slopes) {
+    const Shape& shape = args.alibi_slopes->shape();
+    EXPECT(alibi_slopes)
+        .Dtype(DataType::kFloat32)
+        .That(shape == Shape{heads} || shape == Shape{batch, heads}, "have shape ", Shape{heads},
+              " or ", Shape{batch, heads});
+  }
+  const std::vector<std::int64_t>& window = args.window_size;
+  if (window.size() != 2 || window[0] < -1 || window[1] < -1) {
+    FailValue("window_size must be two integers of -1 or more, but is (", Join(window), ")");
+  }
+  RequireFinite("softmax_scale", args.softmax_scale.value_or(1));
+  RequireFinite("softcap", args.softcap);
+  RequireNonNegative("softcap", args.softcap);
+}
+
+void RequireGivenOnlyWith(std::string_view name, bool given, std::string_view flag, bool set) {
+  if (given != set) {
+    FailValue(name, " must be given exactly when ", flag, " is set, but is ",
+              given ? "given without it" : "missing");
+  }
+}
+
+// Entries past a sequence's last key are padding, and may hold anything.
+void CheckBlocks(const Tensor& table, const Tensor& cache, std::int64_t sequence,
+                 std::int64_t first_key, std::int64_t end_key) {
+  if (!IsOnHost(table) || first_key >= end_key) return;
+  const std::int64_t block_size = Extent(cache, 1);
+  const auto* row = static_cast<const std::int32_t*>(table.data()) + sequence * table.stride(0);
+  for (std::int64_t i = first_key / block_size; i <= (end_key - 1) / block_size; ++i) {
+    const std::int64_t block = row[i * table.stride(1)];
+    if (block < 0 || block >= Extent(cache, 0)) {
+      FailValue("block_table must hold blocks in [0, ", cache.size(0), "), but entry [", sequence,
+                ", ", i, "] is ", block);
+    }
+  }
+}
+
+// Returns the total.
+std::int64_t CheckPrefixSums(std::string_view name, const Tensor& sums, std::string_view limit_name,
+                             std::int64_t limit) {
+  std::int64_t previous = IndexAt(sums, 0);
+  if (previous != 0) FailValue(name, " must start at 0, but starts at ", previous);
+  for (std::int64_t i = 1; i < Count(sums); ++i) {
+    const std::int64_t sum = IndexAt(sums, i);
+    if (sum < previous) FailValue(name, " must not decrease, but ", sum, " follows ", previous);
+    Require(sum - previous <= limit, limit_name, limit, "be at least ", sum - previous,
+            ", the length of sequence ", i - 1, " in ", name);
+    previous = sum;
+  }
+  return previous;
+}
+
+void CheckAppend(const FlashAttnWithKvcacheArgs& args) {
+  EXPECT(k).GivenWith(EXPECT(v));
+  EXPECT(rotary_cos).GivenWith(EXPECT(rotary_sin));
+  if (args.k) {
+    EXPECT(k).DtypeOf(EXPECT(q)).Rank(4).HasShape(
+        {args.q.size(0), args.k->size(1), args.k_cache.size(2), args.k_cache.size(3)});
+    EXPECT(v).Like(EXPECT(k));
+    if (!args.cache_seqlens && !args.cache_seqlen) {
+      FailValue("cache_seqlens must be given with k, to say where it goes, but is missing");
+    }
+  }
+  if (args.rotary_cos) {
+    EXPECT(rotary_cos)
+        .GivenWith(EXPECT(k))
+        .DtypeOf(EXPECT(q))
+        .Rank(2)
+        .That(args.rotary_cos->size(1) <= args.q.size(3) / 2, "have at most ", args.q.size(3) / 2,
+              " columns, half the head size");
+    EXPECT(rotary_sin).Like(EXPECT(rotary_cos));
+  }
+}
+
+}  // namespace
+
+void Check(const FlashAttnVarlenFuncArgs& args) {
+  EXPECT(q).Float().Rank(3);
+  EXPECT(k).Rank(args.block_table ? 4 : 3);
+  EXPECT(cu_seqlens_q)
+      .Dtype(DataType::kInt32)
+      .Rank(1)
+      .That(args.cu_seqlens_q.numel() > 0, "have an entry more than there are sequences");
+  EXPECT(cu_seqlens_k).Like(EXPECT(cu_seqlens_q));
+  CheckAttention(args, "k", args.k, args.cu_seqlens_q.numel() - 1);
+  EXPECT(v).Like(EXPECT(k));
+  RequireNonNegative("max_seqlen_q", static_cast<double>(args.max_seqlen_q));
+  RequireNonNegative("max_seqlen_k", static_cast<double>(args.max_seqlen_k));
+  Require(args.dropout_p >= 0 && args.dropout_p < 1, "dropout_p", args.dropout_p, "be in [0, 1)");
+  EXPECT(softmax_lse).GivenWith(EXPECT(s_dmask));
+  RequireGivenOnlyWith("softmax_lse", args.softmax_lse.has_value(), "return_attn_probs",
+                       args.return_attn_probs);
+  EXPECT(softmax_lse).Dtype(DataType::kFloat32).HasShape({args.q.size(1), args.q.size(0)});
+  EXPECT(s_dmask).DtypeOf(EXPECT(q)).HasShape({0});
+}
+
+void CheckIndices(const FlashAttnVarlenFuncArgs& args) {
+  if (IsOnHost(args.cu_seqlens_q)) {
+    const std::int64_t total =
+        CheckPrefixSums("cu_seqlens_q", args.cu_seqlens_q, "max_seqlen_q", args.max_seqlen_q);
+    if (total != Extent(args.q, 0)) {
+      FailValue("cu_seqlens_q must end at ", args.q.size(0), ", the length of q, but ends at ",
+                total);
+    }
+  }
+  if (!IsOnHost(args.cu_seqlens_k)) return;
+  const std::int64_t total =
+      CheckPrefixSums("cu_seqlens_k", args.cu_seqlens_k, "max_seqlen_k", args.max_seqlen_k);
+  if (!args.block_table) {
+    if (total <= Extent(args.k, 0)) return;
+    FailValue("cu_seqlens_k must end within ", args.k.size(0), ", the length of k, but ends at ",
+              total);
+  }
+  for (std::int64_t b = 0; b + 1 < Count(args.cu_seqlens_k); ++b) {
+    const std::int64_t length = IndexAt(args.cu_seqlens_k, b + 1) - IndexAt(args.cu_seqlens_k, b);
+    EXPECT(block_table)
+        .That(length <= CacheCapacity(args.k, args.block_table), "have room for the ", length,
+              " keys that cu_seqlens_k gives sequence ", b);
+    CheckBlocks(*args.block_table, args.k, b, 0, length);
+  }
+}
+
+void Check(const FlashAttnWithKvcacheArgs& args) {
+  EXPECT(q).Float().Rank(4);
+  EXPECT(k_cache).Rank(4);
+  const std::size_t batch = args.q.size(0);
+  CheckAttention(args, "k_cache", args.k_cache, batch);
+  EXPECT(v_cache).Like(EXPECT(k_cache));
+  CheckAppend(args);
+  EXPECT(cache_seqlens).Dtype(DataType::kInt32).HasShape({batch});
+  EXPECT(cache_batch_idx).Dtype(DataType::kInt32).HasShape({batch});
+  EXPECT(cache_leftpad).Dtype(DataType::kInt32).HasShape({batch});
+  if (args.block_table && args.cache_batch_idx) {
+    FailValue("cache_batch_idx must be absent with block_table, which has a row per sequence");
+  }
+  if (!args.block_table && !args.cache_batch_idx) {
+    EXPECT(k_cache).That(args.k_cache.size(0) >= batch, "have a row for each of the ", batch,
+                         " sequences of q");
+  }
+  RequireNonNegative("num_splits", static_cast<double>(args.num_splits));
+  RequireGivenOnlyWith("softmax_lse", args.softmax_lse.has_value(), "return_softmax_lse",
+                       args.return_softmax_lse);
+  EXPECT(softmax_lse).Dtype(DataType::kFloat32).HasShape({batch, args.q.size(2), args.q.size(1)});
+}
+
+void CheckIndices(const FlashAttnWithKvcacheArgs& args) {
+  EXPECT(cache_batch_idx).ValuesIn(0, Extent(args.k_cache, 0));
+  if (args.cache_seqlens && !IsOnHost(*args.cache_seqlens)) return;
+  const std::int64_t added = AppendedKeyCount(args);
+  const std::int64_t capacity = CacheCapacity(args.k_cache, args.block_table);
+  const std::int64_t rotated = std::max(added, QueriesRotateInTurn(args) ? Extent(args.q, 1) : 1);
+  for (std::int64_t b = 0; b < Extent(args.q, 0); ++b) {
+    const std::int64_t length = CachedKeyEnd(args, b);
+    Require(length >= 0 && length <= capacity - added, "cache_seqlens", length,
+            "be 0 or more and, with ", added, " new keys, fit the cache's ", capacity);
+    const bool padded = args.cache_leftpad && IsOnHost(*args.cache_leftpad);
+    const std::int64_t first = padded ? IndexAt(*args.cache_leftpad, b) : 0;
+    Require(first >= 0 && first <= length, "cache_leftpad", first, "be from 0 to cache_seqlens, ",
+            length);
+    if (args.block_table) CheckBlocks(*args.block_table, args.k_cache, b, first, length + added);
+    if (args.rotary_cos) {
+      EXPECT(rotary_cos)
+          .That(length + rotated <= Extent(*args.rotary_cos, 0), "have a row for position ",
+                length + rotated - 1);
+    }
+  }
+}
+
+}  // namespace infini::ops

@@ -1,0 +1,86 @@
+#include <algorithm>
+
+#include "ops/checks/expect.h"
+
+namespace infini::ops {
+namespace {
+
+// The number of heads in `tensor`, whose shape starts with that of `positions`.
+std::int64_t CountHeads(std::string_view name, const Tensor& tensor,
+                        const RotaryEmbeddingArgs& args) {
+  const Shape& tokens = args.positions.shape();
+  const Expect expect(name, tensor);
+  expect.RankIn(tokens.size() + 1, tokens.size() + 2)
+      .That(std::equal(tokens.begin(), tokens.end(), tensor.shape().begin()),
+            "start with the shape of positions, ", tokens);
+  if (tensor.ndim() == tokens.size() + 2) {
+    expect.That(Extent(tensor, -1) == args.head_size, "end in head_size, ", args.head_size);
+    return Extent(tensor, -2);
+  }
+  expect.That(Extent(tensor, -1) % args.head_size == 0, "end in a multiple of head_size, ",
+              args.head_size);
+  return Extent(tensor, -1) / args.head_size;
+}
+
+// All but the caches' shapes.
+template <typename Args>
+void CheckCacheWrite(const Args& args) {
+  EXPECT(key).Float().Rank(3);
+  EXPECT(value).Like(EXPECT(key));
+  EXPECT(slot_mapping)
+      .Indices()
+      .Rank(1)
+      .That(args.slot_mapping.size(0) <= args.key.size(0), "have at most ", args.key.size(0),
+            " entries, one per token of key");
+  RequireOneOf("kv_cache_dtype", args.kv_cache_dtype, {"auto", "fp8", "fp8_e4m3", "fp8_e5m2"});
+  const std::size_t heads = args.key.size(1);
+  const auto check_scale = [&](std::string_view name, const Tensor& scale) {
+    Expect(name, scale)
+        .Dtype(DataType::kFloat32)
+        .That(scale.numel() == 1 || scale.shape() == Shape{heads}, "have one element or shape [",
+              heads, "]");
+  };
+  check_scale("k_scale", args.k_scale);
+  check_scale("v_scale", args.v_scale);
+  EXPECT(key_cache).Dtype(args.kv_cache_dtype == "auto" ? args.key.dtype() : DataType::kUInt8);
+  EXPECT(value_cache).DtypeOf(EXPECT(key_cache));
+}
+
+}  // namespace
+
+void Check(const RotaryEmbeddingArgs& args) {
+  EXPECT(positions).Indices().RankIn(1, 2);
+  EXPECT(query).Float();
+  EXPECT(key).DtypeOf(EXPECT(query));
+  Require(args.head_size > 0, "head_size", args.head_size, "be positive");
+  const std::int64_t heads = CountHeads("query", args.query, args);
+  if (args.key) {
+    const std::int64_t key_heads = CountHeads("key", *args.key, args);
+    EXPECT(key).That(key_heads == 0 || heads % key_heads == 0, "have a head count that divides ",
+                     heads, ", that of query");
+  }
+  EXPECT(cos_sin_cache).Float().Rank(2);
+  const std::int64_t width = Extent(args.cos_sin_cache, 1);
+  EXPECT(cos_sin_cache)
+      .That(width % 2 == 0 && width <= args.head_size, "have an even width of at most head_size, ",
+            args.head_size);
+  Require(args.rope_dim_offset >= 0 && args.rope_dim_offset <= args.head_size - width,
+          "rope_dim_offset", args.rope_dim_offset, "be from 0 to ", args.head_size - width);
+}
+
+void CheckIndices(const RotaryEmbeddingArgs& args) {
+  EXPECT(positions).ValuesIn(0, Extent(args.cos_sin_cache, 0));
+}
+
+void Check(const ReshapeAndCacheFlashArgs& args) {
+  CheckCacheWrite(args);
+  EXPECT(key_cache).Rank(4).HasShape(
+      {args.key_cache.size(0), args.key_cache.size(1), args.key.size(1), args.key.size(2)});
+  EXPECT(value_cache).ShapeOf(EXPECT(key_cache));
+}
+
+void CheckIndices(const ReshapeAndCacheFlashArgs& args) {
+  EXPECT(slot_mapping).ValuesIn(INT64_MIN, Extent(args.key_cache, 0) * Extent(args.key_cache, 1));
+}
+
+}  // namespace infini::ops
