@@ -31,6 +31,10 @@ infini_extension(HCCL ascend)
 infini_extension(CNCL cambricon)
 infini_add_chosen_backends()
 
+if(GENERATE_PYTHON_BINDINGS)
+  add_subdirectory(src/python)
+endif()
+
 if(INFINI_DEVELOPER)
   enable_testing()
 endif()

@@ -1,0 +1,9 @@
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+target_link_libraries(_core PRIVATE infini_private infiniops)
+set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+install(TARGETS _core LIBRARY DESTINATION .)
