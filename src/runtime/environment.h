@@ -17,9 +17,9 @@ inline std::string_view EnvironmentText(const char* name) {
 template <typename T>
 std::optional<T> ParseNumber(std::string_view text) {
   T value{};
-  const char* last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data(), last, value);
-  return error == std::errc() && end == last ? std::optional(value) : std::nullopt;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  const bool whole = error == std::errc() && end == text.data() + text.size();
+  return whole ? std::optional(value) : std::nullopt;
 }
 
 }  // namespace infini
