@@ -1,0 +1,29 @@
+find_package(GTest CONFIG QUIET)
+if(NOT GTest_FOUND)
+  add_custom_target(cpp_tests)
+  add_test(NAME "cpp (needs the Debian package libgtest-dev)"
+    COMMAND sh -c [[test "$INFINI_REQUIRE_PACKAGES" = 1 && exit 1; exit 77]])
+  set_tests_properties("cpp (needs the Debian package libgtest-dev)" PROPERTIES SKIP_RETURN_CODE 77)
+  return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_executable(cpp_tests ${sources})
+target_link_libraries(cpp_tests PRIVATE
+  infini_private infiniccl infiniops infinirt infini-backend-cpu GTest::gtest_main)
+# Optimising the tests would take longer than running them.
+target_compile_options(cpp_tests PRIVATE -O0)
+get_property(loadables GLOBAL PROPERTY INFINI_LOADABLES)
+add_dependencies(cpp_tests ${loadables})
+
+add_test(NAME cpp COMMAND cpp_tests --gtest_brief=1)
+set_tests_properties(cpp PROPERTIES TIMEOUT 300)
+
+# The reductions are compiled once for each instruction set.
+list(FILTER loadables INCLUDE REGEX "^infini-cpu-")
+list(TRANSFORM loadables REPLACE "^infini-cpu-" "" OUTPUT_VARIABLE isas)
+foreach(isa IN LISTS isas)
+  add_test(NAME reductions-${isa} COMMAND cpp_tests --gtest_brief=1 --gtest_filter=AllReduce.*)
+  set_tests_properties(reductions-${isa} PROPERTIES TIMEOUT 300 ENVIRONMENT INFINI_CPU_ISA=${isa}
+    SKIP_REGULAR_EXPRESSION "INFINI_CPU_ISA must be one that this processor has")
+endforeach()
