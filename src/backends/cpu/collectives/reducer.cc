@@ -15,7 +15,7 @@ Reducer chosen_reducer = nullptr;
 
 void SetReducer(Reducer reducer) noexcept { chosen_reducer = reducer; }
 
-void Reduce(const ReduceJob& job, std::size_t begin, std::size_t end) {
+void ReduceInParallel(const ReduceJob& job, std::size_t begin, std::size_t end) {
   ParallelFor(
       static_cast<std::int64_t>(end - begin), std::ssize(job.inputs),
       [&](std::int64_t from, std::int64_t to) { chosen_reducer(job, begin + from, begin + to); });

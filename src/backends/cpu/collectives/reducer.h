@@ -24,6 +24,6 @@ using Reducer = void (*)(const ReduceJob& job, std::size_t begin, std::size_t en
 INFINI_EXPORT void SetReducer(Reducer reducer) noexcept;
 
 // Does elements [begin, end) of a job on the calling thread's share of the threads.
-void Reduce(const ReduceJob& job, std::size_t begin, std::size_t end);
+void ReduceInParallel(const ReduceJob& job, std::size_t begin, std::size_t end);
 
 }  // namespace infini::cpu

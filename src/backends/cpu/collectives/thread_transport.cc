@@ -71,8 +71,8 @@ class ThreadEndpoint final : public ccl::Endpoint {
     const std::size_t line = kCacheLine / rt::ElementSize(signature.dtype);
     const std::size_t slice = ((signature.count - 1) / (line * ranks) + 1) * line;
     const std::size_t begin = std::min(rank_ * slice, signature.count);
-    Reduce({signature.dtype, signature.reduction, inputs_, outputs_}, begin,
-           std::min(begin + slice, signature.count));
+    ReduceInParallel({signature.dtype, signature.reduction, inputs_, outputs_}, begin,
+                     std::min(begin + slice, signature.count));
   }
 
   void FetchBlocks(const Call& call) {

@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "backends/cpu/collectives/reducer.h"
+#include "backends/cpu/kernels/simd.h"
 #include "runtime/dtypes.h"
 
 namespace infini::cpu {
@@ -19,9 +20,7 @@ constexpr std::size_t kBlock = 256;
 // What a running total is held in. Integer sums and products wrap; an average is exact.
 template <typename T, Reduction kReduction>
 constexpr auto ZeroTotal() {
-  if constexpr (rt::kIsHalf<T>) {
-    return 0.0F;
-  } else if constexpr (std::is_integral_v<T> && kReduction == Reduction::kAvg) {
+  if constexpr (std::is_integral_v<T> && kReduction == Reduction::kAvg) {
     return std::conditional_t<(sizeof(T) < 8), std::int64_t, __int128>{};
   } else if constexpr (std::is_integral_v<T> && kReduction <= Reduction::kProd) {
     return std::make_unsigned_t<T>{};
@@ -32,7 +31,7 @@ constexpr auto ZeroTotal() {
 
 // A NaN wins a maximum or minimum, whichever side it is on.
 template <Reduction kReduction, typename Total>
-Total Combine(Total a, Total b) {
+INFINI_INLINE Total Combine(Total a, Total b) {
   if constexpr (kReduction == Reduction::kMax) {
     return a > b || a != a ? a : b;
   } else if constexpr (kReduction == Reduction::kMin) {
@@ -45,8 +44,24 @@ Total Combine(Total a, Total b) {
   }
 }
 
+// f32, f16 and bf16, with totals in f32.
 template <typename T, Reduction kReduction>
-void ReduceAs(const ReduceJob& job, std::size_t begin, std::size_t end) {
+void ReduceVectors(const ReduceJob& job, std::size_t begin, std::size_t end) {
+  const auto inputs = job.inputs;
+  const auto outputs = job.outputs;
+  ForEachVector(static_cast<Index>(end - begin), [=](Index i, auto lanes) {
+    Vec total = lanes.Load(static_cast<const T*>(inputs.front()) + begin + i);
+    for (const void* input : inputs.subspan(1)) {
+      total = Combine<kReduction>(total, lanes.Load(static_cast<const T*>(input) + begin + i));
+    }
+    if constexpr (kReduction == Reduction::kAvg) total /= static_cast<float>(inputs.size());
+    for (void* output : outputs) lanes.Store(static_cast<T*>(output) + begin + i, total);
+  });
+}
+
+// The other dtypes, in loops that the compiler vectorises.
+template <typename T, Reduction kReduction>
+void ReduceBlocks(const ReduceJob& job, std::size_t begin, std::size_t end) {
   using Total = decltype(ZeroTotal<T, kReduction>());
   alignas(64) std::array<Total, kBlock> totals;
   alignas(64) std::array<T, kBlock> results;
@@ -65,6 +80,15 @@ void ReduceAs(const ReduceJob& job, std::size_t begin, std::size_t end) {
     for (void* output : job.outputs) {
       std::memcpy(static_cast<T*>(output) + at, results.data(), count * sizeof(T));
     }
+  }
+}
+
+template <typename T, Reduction kReduction>
+void ReduceAs(const ReduceJob& job, std::size_t begin, std::size_t end) {
+  if constexpr (rt::kIsHalf<T> || std::is_same_v<T, float>) {
+    ReduceVectors<T, kReduction>(job, begin, end);
+  } else {
+    ReduceBlocks<T, kReduction>(job, begin, end);
   }
 }
 
