@@ -1,3 +1,7 @@
+# tests/package builds the example against an installation. This target shows it to clang-tidy.
+add_executable(cpp_example ${PROJECT_SOURCE_DIR}/examples/cpp/tensor_parallel.cc)
+target_link_libraries(cpp_example PRIVATE infini_private infiniccl infiniops)
+
 find_package(GTest CONFIG QUIET)
 if(NOT GTest_FOUND)
   add_custom_target(cpp_tests)

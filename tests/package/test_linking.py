@@ -1,0 +1,42 @@
+"""Programs in C and C++ build against the installed package, and run without Python."""
+
+from pathlib import Path
+
+import pytest
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "cpp"
+EXAMPLE_OUTPUT = "rank 0: 10 -3 10\nrank 1: 10 -3 10\n"
+STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+
+
+@pytest.fixture
+def build_and_run(run, prefix, tmp_path):
+    def build(compiler, *arguments):
+        library, program = prefix / "lib", tmp_path / "program"
+        paths = [f"-I{prefix / 'include'}", f"-L{library}", f"-Wl,-rpath,{library}"]
+        run(compiler, *STRICT, *paths, *arguments, "-o", program)
+        return run(program)
+
+    return build
+
+
+def test_example_builds_through_find_package(run, prefix, tmp_path):
+    options = [f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_CXX_STANDARD=17"]
+    run("cmake", "-S", EXAMPLE, "-B", tmp_path, *options)
+    run("cmake", "--build", tmp_path)
+    assert run(tmp_path / "tensor_parallel") == EXAMPLE_OUTPUT
+
+
+def test_example_builds_as_cpp17_with_a_plain_link_line(build_and_run):
+    libraries = ["-linfiniccl", "-linfiniops", "-linfinirt", "-pthread"]
+    output = build_and_run("c++", "-std=c++17", EXAMPLE / "tensor_parallel.cc", *libraries)
+    assert output == EXAMPLE_OUTPUT
+
+
+def test_collectives_build_as_c11(build_and_run):
+    source = Path(__file__).with_name("all_gather.c")
+    assert build_and_run("cc", "-std=c11", source, "-linfiniccl").splitlines() == [
+        "42",
+        "invalid argument",
+        "infinicclAllGather: sendbuff must not be null",
+    ]
