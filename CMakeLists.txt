@@ -32,6 +32,7 @@ infini_extension(CNCL cambricon)
 infini_add_chosen_backends()
 
 if(GENERATE_PYTHON_BINDINGS)
+  add_subdirectory(src/llm)
   add_subdirectory(src/python)
 endif()
 

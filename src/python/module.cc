@@ -9,4 +9,5 @@ NB_MODULE(_core, module) {
   BindRuntime(module);
   BindTensor(module);
   BindOperators(module);
+  BindDecoder(module);
 }

@@ -1,0 +1,36 @@
+"""Shows which backends work on this machine, and why the others do not."""
+
+import argparse
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from infini import _core
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    backends = _core.backends()
+    cpu = next(backend for backend in backends if backend["name"] == "cpu")
+    report = {
+        "version": _core.__version__,
+        "instruction_set": cpu["details"].get("instruction_set"),
+        "threads": _core.get_num_threads(),
+        "backends": backends,
+    }
+    print(json.dumps(report) if arguments.json else "\n".join(_lines(report)))
+
+
+def _lines(report: dict[str, Any]) -> Iterator[str]:
+    yield f"Infini Stack {report['version']}"
+    yield f"threads: {report['threads']}"
+    for backend in report["backends"]:
+        state = "loaded" if backend["loaded"] else f"not loaded: {backend['error']}"
+        yield f"{backend['name']}: {state}"
+        for index, device in enumerate(backend["devices"]):
+            yield f"  device {index}: {device}"
+        for name, value in backend["details"].items():
+            yield f"  {name.replace('_', ' ')}: {value}"

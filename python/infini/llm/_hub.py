@@ -1,0 +1,59 @@
+"""Models on the Hugging Face hub. What is in the cache is used without asking the network."""
+
+from pathlib import Path
+
+from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+from ._files import CONFIG, Files
+
+
+class HubFiles(Files):
+    """Fetches each file when it is first asked for, all from one commit."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self._commit: str | None = None
+        self._offline = False
+        absent = f"model {name} is not a folder"
+        try:
+            config = self.find(CONFIG)
+        except errors.HFValidationError as error:
+            raise FileNotFoundError(f"{absent}, and not a Hugging Face id") from error
+        except errors.GatedRepoError as error:
+            raise PermissionError(
+                f"model {name} is gated: accept its terms on Hugging Face, then run `hf auth login`"
+            ) from error
+        except errors.RepositoryNotFoundError as error:
+            raise FileNotFoundError(
+                f"{absent}, and was not found on Hugging Face (a private one needs `hf auth login`)"
+            ) from error
+        if config is None:
+            cause = "is not cached, and Hugging Face cannot be reached"
+            raise FileNotFoundError(
+                f"{absent}, {cause if self._offline else f'and has no {CONFIG} on Hugging Face'}"
+            )
+        self._commit = config.parent.name
+
+    def missing(self, what: str) -> FileNotFoundError:
+        cause = " in the cache, and Hugging Face cannot be reached" if self._offline else ""
+        return super().missing(what + cause)
+
+    def find(self, filename: str) -> Path | None:
+        cached = try_to_load_from_cache(self.name, filename, revision=self._commit)
+        if isinstance(cached, str):
+            return Path(cached)
+        known_absent = cached is not None
+        if known_absent or self._offline:
+            return None
+        try:
+            return Path(hf_hub_download(self.name, filename, revision=self._commit))
+        except errors.LocalEntryNotFoundError:
+            self._offline = True
+        except errors.EntryNotFoundError:
+            pass
+        except (OSError, ValueError):
+            raise
+        except Exception as error:
+            # The hub's HTTP client has exceptions of its own, which differ between its versions.
+            raise ConnectionError(f"cannot download {filename} of {self.name}: {error}") from error
+        return None

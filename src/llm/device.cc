@@ -1,0 +1,88 @@
+#include "llm/device.h"
+
+namespace infini::llm {
+
+namespace runtime = rt::runtime;
+
+void Check(runtime::Error status) {
+  if (status == runtime::kSuccess) return;
+  Error::Kind kind = Error::Kind::kRuntime;
+  if (status == runtime::kErrorMemoryAllocation) kind = Error::Kind::kOutOfMemory;
+  if (status == runtime::kErrorInvalidValue) kind = Error::Kind::kInvalidValue;
+  throw Error(kind, runtime::GetLastErrorMessage());
+}
+
+DeviceScope::DeviceScope(Device device) : previous_type_(rt::runtime_device_type()) {
+  rt::set_runtime_device_type(device.type());
+  try {
+    Check(runtime::GetDevice(&previous_index_));
+    Check(runtime::SetDevice(device.index()));
+  } catch (...) {
+    rt::set_runtime_device_type(previous_type_);
+    throw;
+  }
+}
+
+DeviceScope::~DeviceScope() {
+  runtime::SetDevice(previous_index_);
+  rt::set_runtime_device_type(previous_type_);
+}
+
+Queue::Queue(Device device) : device_(device) {
+  runtime::Stream stream = nullptr;
+  Check(runtime::StreamCreate(&stream));
+  handle_.set_stream(stream);
+}
+
+Queue::~Queue() { runtime::StreamDestroy(stream()); }
+
+void Queue::Upload(void* to, const void* from, std::size_t size) const {
+  Check(runtime::MemcpyAsync(to, from, size, runtime::kMemcpyHostToDevice, stream()));
+}
+
+void Queue::Download(void* to, const void* from, std::size_t size) const {
+  Check(runtime::MemcpyAsync(to, from, size, runtime::kMemcpyDeviceToHost, stream()));
+}
+
+void Queue::Zero(void* data, std::size_t size) const {
+  Check(runtime::MemsetAsync(data, 0, size, stream()));
+}
+
+void Queue::Synchronize() const { Check(runtime::StreamSynchronize(stream())); }
+
+Buffer::Buffer(Place place)
+    : place_(place),
+      memory_(nullptr, place == Place::kDevice ? runtime::Free : runtime::FreeHost) {}
+
+std::byte* Buffer::Reserve(std::size_t size) {
+  if (size <= size_) return data();
+  memory_.reset();
+  size_ = 0;
+  void* memory = nullptr;
+  Check((place_ == Place::kDevice ? runtime::Malloc : runtime::MallocHost)(&memory, size));
+  memory_.reset(memory);
+  size_ = size;
+  return data();
+}
+
+Tensor Buffer::Hold(const Tensor::Shape& shape, DataType dtype, Device device) {
+  std::size_t size = rt::ElementSize(dtype);
+  for (const std::size_t extent : shape) size *= extent;
+  return {Reserve(size), shape, dtype, device};
+}
+
+std::size_t ByteCount(const Tensor& tensor) { return tensor.numel() * tensor.element_size(); }
+
+Tensor Narrow(const Tensor& tensor, std::size_t axis, std::size_t first, std::size_t count) {
+  Tensor::Shape shape = tensor.shape();
+  shape[axis] = count;
+  const std::size_t skipped = first * tensor.strides()[axis] * tensor.element_size();
+  return {static_cast<std::byte*>(tensor.data()) + skipped, shape, tensor.dtype(), tensor.device(),
+          tensor.strides()};
+}
+
+Tensor Reshape(const Tensor& tensor, const Tensor::Shape& shape) {
+  return {tensor.data(), shape, tensor.dtype(), tensor.device()};
+}
+
+}  // namespace infini::llm

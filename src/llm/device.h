@@ -1,0 +1,99 @@
+// The runtime's calls, with owners and exceptions.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "infini/ops.h"
+
+namespace infini::llm {
+
+using ops::DataType;
+using ops::Device;
+using ops::Tensor;
+
+inline constexpr Device kHost{};
+
+// Throws the runtime's message unless the call succeeded.
+void Check(rt::runtime::Error status);
+
+// Makes a device the calling thread's current one for a while.
+class DeviceScope {
+ public:
+  explicit DeviceScope(Device device);
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+  ~DeviceScope();
+
+ private:
+  Device::Type previous_type_;
+  int previous_index_ = 0;
+};
+
+// A stream of the current device, and the work that can be put on it.
+class Queue {
+ public:
+  explicit Queue(Device device);
+  Queue(const Queue&) = delete;
+  Queue& operator=(const Queue&) = delete;
+  ~Queue();
+
+  Device device() const { return device_; }
+  void* stream() const { return handle_.stream(); }
+
+  template <typename Operator, typename... Arguments>
+  void Run(const Arguments&... arguments) const {
+    Operator::Call(handle_, ops::Config(), arguments...);
+  }
+
+  // Host memory must stay as it is until the next `Synchronize`.
+  void Upload(void* to, const void* from, std::size_t size) const;
+  void Download(void* to, const void* from, std::size_t size) const;
+  void Zero(void* data, std::size_t size) const;
+  void Synchronize() const;
+
+ private:
+  Device device_;
+  ops::Handle handle_;
+};
+
+// Memory of the current device, or host memory that it can copy without waiting.
+class Buffer {
+ public:
+  enum class Place : std::uint8_t { kDevice, kPinned };
+
+  explicit Buffer(Place place = Place::kDevice);
+
+  std::byte* data() const { return static_cast<std::byte*>(memory_.get()); }
+  std::size_t size() const { return size_; }
+
+  // Growing loses the contents, so no queued work may be using them.
+  std::byte* Reserve(std::size_t size);
+
+  // A dense tensor at the start of the buffer, which grows to hold it.
+  Tensor Hold(const Tensor::Shape& shape, DataType dtype, Device device);
+
+ private:
+  Place place_;
+  std::unique_ptr<void, rt::runtime::Error (*)(void*)> memory_;
+  std::size_t size_ = 0;
+};
+
+std::size_t ByteCount(const Tensor& tensor);
+
+// `count` entries of an axis, from `first` on.
+Tensor Narrow(const Tensor& tensor, std::size_t axis, std::size_t first, std::size_t count);
+
+// The elements of a dense tensor, under another shape.
+Tensor Reshape(const Tensor& tensor, const Tensor::Shape& shape);
+
+constexpr std::size_t CeilDivide(std::size_t value, std::size_t divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+constexpr std::size_t RoundUp(std::size_t value, std::size_t unit) {
+  return CeilDivide(value, unit) * unit;
+}
+
+}  // namespace infini::llm

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "llm/checkpoint.h"
+#include "llm/communicator.h"
+#include "llm/rank.h"
+#include "llm/rank_threads.h"
+
+namespace infini::llm {
+
+// The ranks that live in this process, on consecutive devices. One caller at a time.
+class RankGroup {
+ public:
+  // `leads` is set for one of them, which delivers results to the caller.
+  using Job = std::function<void(Rank& rank, bool leads)>;
+
+  RankGroup(Device first, std::vector<Communicator> communicators);
+  RankGroup(const RankGroup&) = delete;
+  RankGroup& operator=(const RankGroup&) = delete;
+  ~RankGroup();
+
+  std::size_t size() const { return ranks_.size(); }
+
+  // Creates the ranks, with room for weights that they have yet to load.
+  void Populate(const Architecture& architecture, const StoredTensors& stored, DataType dtype);
+
+  // For work without collectives, whose failure leaves the ranks usable.
+  void RunApart(const Job& job);
+
+  // For work with collectives. A rank that fails aborts its communicator, so that none waits for
+  // it, and every later call fails.
+  void RunTogether(const Job& job);
+
+ private:
+  void OnDevices(const RankThreads::Job& job, const RankThreads::Job& on_failure = nullptr);
+  Device DeviceOf(std::size_t index) const;
+
+  Device first_;
+  std::vector<Communicator> communicators_;
+  std::vector<std::unique_ptr<Rank>> ranks_;
+  RankThreads threads_;
+  bool aborted_ = false;
+};
+
+}  // namespace infini::llm

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "llm/checkpoint.h"
+#include "llm/device.h"
+#include "llm/shard.h"
+
+namespace infini::llm {
+
+// The memory behind a rank's weights. It is one allocation, so that it can have huge pages, and
+// is filled through a small buffer, so that no weight is ever in memory twice.
+class WeightStore {
+ public:
+  struct Piece {
+    StoredTensor stored;
+    Range rows;
+    Range columns;
+  };
+
+  WeightStore(const Queue& queue, DataType activations)
+      : queue_(queue), activations_(activations) {}
+
+  // `Allocate` will point `tensor` at the pieces, stacked, and followed by zeros if `shape` has
+  // more rows than they do.
+  void Plan(Tensor& tensor, const Tensor::Shape& shape, std::vector<Piece> pieces);
+  void Allocate();
+
+  // Reads one of several parts of what was planned.
+  void Load(std::size_t parts, std::size_t part) const;
+
+ private:
+  struct Entry {
+    Tensor* tensor;
+    std::vector<Piece> pieces;
+  };
+
+  const Queue& queue_;
+  DataType activations_;
+  std::vector<Entry> entries_;
+  Buffer memory_;
+};
+
+}  // namespace infini::llm

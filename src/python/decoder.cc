@@ -1,0 +1,114 @@
+// The decoder, for `infini.llm`, which checks what it passes here.
+#include "llm/decoder.h"
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+#include <unistd.h>
+
+#include "llm/shard.h"
+#include "python/bindings.h"
+#include "python/gil.h"
+#include "python/values.h"
+
+namespace infini::python {
+namespace {
+
+using TokenList = std::vector<std::int64_t>;
+using WithoutGil = nb::call_guard<ReleasedGil>;
+
+void RaiseOnSignal() {
+  // Only the main thread handles signals, and only it is sure to get the GIL back.
+  if (gettid() != getpid()) return;
+  const nb::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+llm::Architecture ToArchitecture(nb::handle source) {
+  const auto count = [&](const char* name) { return nb::cast<std::size_t>(source.attr(name)); };
+  return {
+      .layers = count("layers"),
+      .width = count("width"),
+      .mlp_width = count("mlp_width"),
+      .heads = count("heads"),
+      .kv_heads = count("kv_heads"),
+      .head_size = count("head_size"),
+      .vocabulary = count("vocabulary"),
+      .context = count("context"),
+      .norm_epsilon = nb::cast<float>(source.attr("norm_epsilon")),
+      .rotary_frequencies = nb::cast<std::vector<float>>(source.attr("rotary_frequencies")),
+  };
+}
+
+llm::StoredTensor ToStoredTensor(nb::handle source) {
+  const nb::bytes path(source.attr("path").attr("__bytes__")());
+  const auto shape = nb::cast<std::vector<std::size_t>>(source.attr("shape"));
+  return {
+      .path = path.c_str(),
+      .offset = nb::cast<std::size_t>(source.attr("offset")),
+      .dtype = rt::DataTypeFromString(nb::cast<std::string>(source.attr("dtype"))),
+      .rows = shape.at(0),
+      .columns = shape.size() > 1 ? shape[1] : 1,
+  };
+}
+
+void Construct(llm::Decoder* self, nb::handle architecture, const nb::dict& tensors,
+               nb::handle device, std::size_t ranks, std::optional<std::string_view> dtype) {
+  llm::Architecture model = ToArchitecture(architecture);
+  llm::StoredTensors stored;
+  for (const auto [role, tensor] : tensors) {
+    stored[nb::cast<std::string>(role)] = ToStoredTensor(tensor);
+  }
+  const rt::Device first = ParseDevice(device);
+  const auto activations = dtype ? std::optional(rt::DataTypeFromString(*dtype)) : std::nullopt;
+  const ReleasedGil released;
+  new (self) llm::Decoder(std::move(model), stored, first, ranks, activations, RaiseOnSignal);
+}
+
+void WriteLogits(llm::Decoder& self, const TokenList& tokens,
+                 const nb::ndarray<float, nb::ndim<2>, nb::c_contig, nb::device::cpu>& out) {
+  if (out.shape(0) != tokens.size() || out.shape(1) != self.architecture().vocabulary) {
+    throw nb::value_error("out must have a row per token and a column per vocabulary entry");
+  }
+  const ReleasedGil released;
+  llm::Sequence(self).Logits(tokens, out.data(), RaiseOnSignal);
+}
+
+}  // namespace
+
+void BindDecoder(nb::module_& module) {
+  using namespace nb::literals;
+  nb::class_<llm::Decoder>(module, "Decoder")
+      .def("__init__", Construct, "architecture"_a, "tensors"_a, "device"_a, "ranks"_a,
+           "dtype"_a.none())
+      .def_static(
+          "check_ranks",
+          [](nb::handle architecture, std::size_t ranks) {
+            llm::CheckRankCount(ToArchitecture(architecture), ranks);
+          },
+          "architecture"_a, "ranks"_a)
+      .def_prop_ro("dtype",
+                   [](const llm::Decoder& self) { return rt::StringFromDataType(self.dtype()); })
+      .def_prop_ro("cache_blocks", &llm::Decoder::cache_blocks)
+      .def(
+          "check_tokens",
+          [](const llm::Decoder& self, const TokenList& tokens) { self.CheckTokens(tokens); },
+          "tokens"_a)
+      .def("logits", WriteLogits, "tokens"_a, "out"_a.noconvert());
+
+  nb::class_<llm::Sequence>(module, "DecoderSequence")
+      .def(nb::init<llm::Decoder&>(), "decoder"_a, nb::keep_alive<1, 2>())
+      .def(
+          "sample",
+          [](llm::Sequence& self, const TokenList& tokens, double temperature, std::int64_t top_k,
+             double top_p, std::int64_t seed) {
+            return self.Sample(tokens, {temperature, top_k, top_p, seed}, RaiseOnSignal);
+          },
+          "tokens"_a, "temperature"_a, "top_k"_a, "top_p"_a, "seed"_a, WithoutGil())
+      .def("clear", &llm::Sequence::Clear, WithoutGil());
+}
+
+}  // namespace infini::python

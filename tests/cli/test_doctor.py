@@ -1,0 +1,19 @@
+import json
+
+
+def test_doctor_reports_the_settings_in_force(start):
+    process = start("doctor", "--json", INFINI_NUM_THREADS="3", INFINI_CPU_ISA="portable")
+    report = json.loads(process.communicate()[0])
+    assert (report["threads"], report["instruction_set"]) == (3, "portable")
+    for backend in report["backends"]:
+        assert backend["loaded"] != bool(backend["error"])
+
+
+def test_doctor_prints_each_backend_with_its_devices_or_its_error(run):
+    backends = json.loads(run("doctor", "--json")[1])["backends"]
+    status, out, _ = run("doctor")
+    assert status == 0
+    assert "cpu: loaded" in out
+    for backend in backends:
+        for fact in (backend["name"], backend["error"] or "loaded", *backend["devices"]):
+            assert fact in out

@@ -1,0 +1,68 @@
+import json
+import re
+import signal
+
+import pytest
+from infini.llm import Model
+
+
+def test_json_is_all_that_is_printed(run, checkpoint):
+    options = {"max_new_tokens": 9, "temperature": 0.8, "top_k": 30, "top_p": 0.9, "seed": 4}
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    status, out, err = run("generate", "Hi", "--model", checkpoint, "--raw", "--json", *flags)
+    expected = Model.load(checkpoint).generate("Hi", raw=True, **options)
+    result = json.loads(out)
+    assert (status, err) == (0, "")
+    assert result.pop("prefill_tokens_per_second") > 0
+    assert result.pop("decode_tokens_per_second") > 0
+    assert result == {
+        "text": expected.finish(),
+        "prompt_token_ids": expected.prompt_token_ids,
+        "token_ids": expected.token_ids,
+        "finish_reason": "length",
+    }
+
+
+def test_text_goes_to_stdout_and_rates_to_stderr(start, checkpoint):
+    process = start("generate", "--model", checkpoint, "--tp=2", "--max-new-tokens=20")
+    out, err = process.communicate("Hé\r\nyou\r\n".encode("utf-8-sig"))
+    expected = Model.load(checkpoint).generate("Hé\nyou", max_new_tokens=20).finish()
+    assert (process.returncode, out.decode()) == (0, expected + "\n")
+    assert re.fullmatch(r"prompt: .* tokens/s; decode: 20 tokens, .* tokens/s.*\n", err.decode())
+
+
+@pytest.mark.parametrize("tp", [1, 2])
+def test_ctrl_c_stops_cleanly(start, checkpoint, tp):
+    process = start("generate", "Hi", "--model", checkpoint, "--tp", tp, "--max-new-tokens", 10**6)
+    process.stdout.read(1)
+    process.send_signal(signal.SIGINT)
+    assert (process.communicate()[1], process.returncode) == (b"", 130)
+
+
+def test_a_closed_pipe_in_an_ascii_locale_ends_quietly(start, checkpoint):
+    arguments = ("generate", "Hi", "--model", checkpoint, "--max-new-tokens", 10**6)
+    process = start(*arguments, PYTHONIOENCODING="ascii")
+    assert b"?" in process.stdout.read(100)
+    process.stdout.close()
+    assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([""], "prompt is empty"),
+        (["Hi", "--temperature=nan"], "temperature"),
+        (["Hi", "--top-p=-1"], "top_p"),
+        (["Hi", "--top-k=many"], "--top-k"),
+        (["Hi", "--tp=0"], "tp must be"),
+        (["Hi", "--dtype=int4"], "dtype"),
+        (["Hi", "--device=abacus"], "abacus"),
+        (["Hi", "--model=./absent"], "absent does not exist"),
+        (["Hi", "--model=not a/hub/id"], "not a folder, and not a Hugging Face id"),
+    ],
+)
+def test_a_mistake_gets_one_line(run, checkpoint, arguments, cause):
+    status, out, err = run("generate", "--model", checkpoint, "--json", *arguments)
+    assert status != 0
+    assert out == ""
+    assert re.fullmatch(f"infini: error: .*{cause}.*\n", err)

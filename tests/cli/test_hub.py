@@ -1,0 +1,75 @@
+"""Downloads, from a local imitation of the hub."""
+
+import hashlib
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+import pytest
+
+
+@pytest.fixture
+def hub(checkpoint, tmp_path, start):
+    requests = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            requests.append(self.path)
+            path = checkpoint / self.path.rpartition("/")[2]
+            known = self.path.startswith("/me/small/resolve/")
+            found = known and path.is_file()
+            content = path.read_bytes() if found else b""
+            self.send_response(200 if found else 404)
+            if not found:
+                self.send_header("X-Error-Code", "EntryNotFound" if known else "RepoNotFound")
+            self.send_header("X-Repo-Commit", "a" * 40)
+            self.send_header("ETag", hashlib.sha256(content).hexdigest())
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            return content
+
+        def do_GET(self):
+            self.wfile.write(self.do_HEAD())
+
+        def log_message(self, *_):
+            pass
+
+    def generate(model, **environment):
+        process = start(
+            *("generate", "Hi", "--json", "--max-new-tokens=3", "--model", model),
+            **{
+                "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+                "HF_HOME": str(tmp_path),
+                "HF_HUB_CACHE": str(tmp_path / "hub"),
+                "HF_HUB_OFFLINE": "0",
+                "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1",
+                "NO_PROXY": "127.0.0.1",
+            }
+            | environment,
+        )
+        out, err = process.communicate()
+        return process.returncode, out.decode(), err.decode()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield SimpleNamespace(generate=generate, requests=requests)
+        server.shutdown()
+
+
+def test_a_download_shows_progress_and_is_not_repeated(hub):
+    status, downloaded, err = hub.generate("me/small")
+    assert status == 0
+    assert "model.safetensors" in err
+    hub.requests.clear()
+    status, cached, err = hub.generate("me/small")
+    assert (status, err, hub.requests) == (0, "", [])
+    assert json.loads(cached)["token_ids"] == json.loads(downloaded)["token_ids"]
+
+
+@pytest.mark.parametrize(("offline", "cause"), [("0", "not found"), ("1", "cannot be reached")])
+def test_a_missing_model(hub, offline, cause):
+    status, out, err = hub.generate("me/absent", HF_HUB_OFFLINE=offline)
+    assert (status, out, err.count("\n")) == (1, "", 1)
+    assert "me/absent" in err
+    assert cause in err

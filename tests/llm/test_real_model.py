@@ -1,0 +1,50 @@
+"""A trained model, when the hub answers or has it cached."""
+
+import subprocess
+import sys
+
+import torch
+from support.checkpoints import REAL_MODEL, assert_greedy, require_real_model
+
+PROMPTS = [
+    "Why is the sky blue?",
+    "Write a Python function that reverses a string.",
+    "Tell me about the café culture of Zürich in a few paragraphs.",
+]
+# A child's `ru_maxrss` would start at its parent's.
+PEAK_MEMORY = """
+import re, sys
+from infini.llm import Model
+Model.load(sys.argv[1], tp=2).generate("word " * 600, max_new_tokens=2, raw=True).finish()
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
+
+
+def test_greedy_tokens_equal_those_of_transformers(load):
+    require_real_model()
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(REAL_MODEL, local_files_only=True)
+    reference = AutoModelForCausalLM.from_pretrained(
+        REAL_MODEL, dtype=torch.float32, local_files_only=True
+    )
+    alone, shared = load(REAL_MODEL, 1), load(REAL_MODEL, 2)
+    for prompt in PROMPTS:
+        messages = [{"role": "user", "content": prompt}]
+        prompt_ids = tokenizer.apply_chat_template(messages, add_generation_prompt=True)[
+            "input_ids"
+        ]
+        first, second = (model.generate(prompt, max_new_tokens=32) for model in (alone, shared))
+        assert first.finish() == second.finish() == tokenizer.decode(first.token_ids)
+        assert first.prompt_token_ids == prompt_ids
+        assert first.token_ids == second.token_ids
+        assert len(first.token_ids) == 32
+        assert_greedy(reference, prompt_ids, first.token_ids)
+
+
+def test_peak_memory():
+    require_real_model()
+    weights = 134_515_008 * 2
+    cache = 602 * 30 * 2 * 3 * 64 * 4
+    output = subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, REAL_MODEL])
+    assert weights < int(output) * 1024 < 1.15 * weights + cache + 200e6

@@ -1,0 +1,102 @@
+"""Small random checkpoints, and Transformers as the reference for them."""
+
+import functools
+import json
+
+import pytest
+import tokenizers
+import torch
+
+REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+# No size divides evenly among 2, 3 and 4 ranks.
+SMALL = {
+    "hidden_size": 54,
+    "intermediate_size": 139,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 9,
+    "num_key_value_heads": 3,
+    "head_dim": 16,
+    "vocab_size": 263,
+    "max_position_embeddings": 1200,
+    "bos_token_id": None,
+    "eos_token_id": None,
+}
+SPECIAL_TOKENS = ["<s>", "<turn>", "<end>"]
+CHAT_TEMPLATE = """{{ bos_token }}
+{% for message in messages %}
+    {% generation %}
+<turn>{{ message.role | tojson }}: {{ message.content | trim }}{{ eos_token }}
+    {% endgeneration %}
+    {% if loop.index > 9 %}{% break %}{% endif %}
+{% endfor %}
+{% if add_generation_prompt and tools is none %}<turn>{% endif %}
+"""
+
+
+def save_llama(folder, dtype=torch.float32, max_shard_size="1GB", **config):
+    """Saves a random model, and returns it in f32."""
+    import transformers
+
+    torch.manual_seed(0)
+    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(**SMALL | config)).eval()
+    with torch.no_grad():
+        for name, parameter in model.named_parameters():
+            # Large enough that attention is far from uniform, and every norm and bias matters.
+            parameter.normal_(1 if "norm" in name else 0, 0.2)
+            parameter.data = parameter.to(dtype)
+    model.save_pretrained(folder, max_shard_size=max_shard_size)
+    return model.float()
+
+
+def save_tokenizer(folder):
+    """A token for each byte, so that most characters take several."""
+    alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+    vocabulary = {character: index for index, character in enumerate(alphabet)}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, []))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = tokenizers.decoders.ByteLevel()
+    tokenizer.add_special_tokens(SPECIAL_TOKENS)
+    tokenizer.post_processor = tokenizers.processors.TemplateProcessing(
+        single="<s> $A", special_tokens=[("<s>", tokenizer.token_to_id("<s>"))]
+    )
+    tokenizer.save(str(folder / "tokenizer.json"))
+    edit_json(
+        folder / "tokenizer_config.json",
+        tokenizer_class="PreTrainedTokenizerFast",
+        bos_token="<s>",
+        eos_token={"__type": "AddedToken", "content": "<end>", "special": True},
+        chat_template=CHAT_TEMPLATE,
+    )
+    return tokenizer
+
+
+def edit_json(path, **changes):
+    values = json.loads(path.read_text()) if path.exists() else {}
+    path.write_text(json.dumps(values | changes))
+
+
+def random_tokens(count, seed=0):
+    generator = torch.Generator().manual_seed(seed)
+    return torch.randint(SMALL["vocab_size"], (count,), generator=generator).tolist()
+
+
+@torch.no_grad()
+def reference_logits(model, token_ids):
+    return model(torch.tensor([token_ids])).logits[0].numpy()
+
+
+def assert_greedy(model, prompt, token_ids):
+    """Each token is the reference's best after those before it."""
+    logits = reference_logits(model, prompt + token_ids[:-1])
+    assert token_ids == logits[len(prompt) - 1 :].argmax(-1).tolist()
+
+
+@functools.cache
+def require_real_model():
+    from infini.llm import Model
+
+    try:
+        Model.load(REAL_MODEL)
+    except OSError as error:
+        pytest.skip(f"the Hugging Face hub does not answer: {error}")
