@@ -7,7 +7,7 @@ SOURCES = $(shell find include src tests examples benchmarks -name '*.h' -o -nam
 
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: demo build test test-full lint format bench clean
+.PHONY: demo build test test-full lint format docs bench clean
 
 demo: build
 	infini generate --model $(MODEL) --tp 2 "Why is the sky blue?"
@@ -36,6 +36,10 @@ format: $(VENV)/.lint-group
 	clang-format -i $(SOURCES)
 	ruff check --fix-only --quiet
 	ruff format --quiet
+
+docs:
+	$(PYTHON) -B src/ops/generate.py $(BUILD)/generated
+	cp $(BUILD)/generated/docs/operators.md docs/
 
 bench: build $(VENV)/.bench-group
 	cmake --build $(BUILD) --target benchmarks

@@ -27,7 +27,6 @@ class _Plan:
 
 
 def _operators() -> dict[str, object]:
-    """Built apart from the module's names, where an operator may hide a built-in such as `all`."""
     operators: dict[str, object] = {}
     for function, check, run in _core.operators:
         name = function.__name__

@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
-from codegen import cpp_api, cpp_schema
-from schema import OPERATORS
+from codegen import cpp_api, cpp_schema, python_stub, reference
+from schema import FAMILIES, OPERATORS
 
 
 def main() -> None:
@@ -15,6 +15,8 @@ def main() -> None:
         "src/ops/args.h": cpp_schema.args_header(OPERATORS),
         "src/ops/checks.h": cpp_schema.checks_header(OPERATORS),
         "src/ops/schemas.cc": cpp_schema.tables(OPERATORS),
+        "python/ops.pyi": python_stub.stub(OPERATORS),
+        "docs/operators.md": reference.page(FAMILIES),
     }
     for name, content in files.items():
         path = folder / name

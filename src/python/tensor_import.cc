@@ -14,31 +14,6 @@ namespace {
 
 using Family = TensorType::Family;
 
-// A storage with no memory gives its tensors their offset as an address. Few real ones lie so low.
-bool LacksMemory(nb::handle tensor, const rt::TensorView& view) {
-  const auto address = reinterpret_cast<std::uintptr_t>(view.data());
-  if (address >> 36 != 0 || view.numel() == 0) return false;
-  static const nb::handle storage_offset = PyUnicode_InternFromString("storage_offset");
-  return nb::cast<std::size_t>(tensor.attr(storage_offset)()) * view.element_size() == address;
-}
-
-void ReadTorch(nb::handle tensor, const TensorType& type, rt::TensorView& view) {
-  // The one thing about its values that neither protocol tells.
-  if (Checked(PyObject_CallOneArg(type.is_neg.ptr(), tensor.ptr())).is(Py_True)) {
-    FailValue("its negation is pending; call resolve_neg() first");
-  }
-  dlpack::Tensor described;  // NOLINT(*-member-init)
-  if (type.table != nullptr && type.table->describe != nullptr &&
-      type.table->describe(tensor.ptr(), &described) == 0) {
-    ReadDescription(described, tensor, view);
-  } else {
-    // The table refuses devices that DLPack has no number for.
-    PyErr_Clear();
-    ReadDataPtr(tensor, view);
-  }
-  if (LacksMemory(tensor, view)) FailValue("its storage holds no memory");
-}
-
 [[noreturn]] void FailUnreadable(const nb::python_error& error, nb::handle object,
                                  std::string_view name) {
   if (!error.matches(PyExc_Exception)) throw error;
@@ -68,7 +43,7 @@ void TensorImports::Read(nb::handle object, const TensorType& type, rt::TensorVi
                          Access& access) {
   switch (type.family) {
     case Family::kTorch:
-      ReadTorch(object, type, view);
+      ReadTorch(object, type.table, view);
       return;
     case Family::kNumpy:
       access = ReadNumpy(object, view);

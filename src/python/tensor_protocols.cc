@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "python/torch_abi.h"
 #include "python/values.h"
 #include "runtime/fail.h"
 
@@ -75,8 +76,7 @@ nb::object ExportThrough(const dlpack::ExchangeTable& table, nb::handle object) 
   });
 }
 
-}  // namespace
-
+// `object` names its device and dtype where DLPack cannot.
 void ReadDescription(const dlpack::Tensor& tensor, nb::handle object, rt::TensorView& view) {
   const std::optional<rt::DataType> dtype = dlpack::FromDlpack(tensor.dtype);
   if (!dtype) FailDataType(object);
@@ -95,6 +95,33 @@ void ReadDescription(const dlpack::Tensor& tensor, nb::handle object, rt::Tensor
   } else {
     view = {data, shape, *dtype, *device, Strides(tensor.strides, tensor.strides + tensor.ndim)};
   }
+}
+
+// A storage with no memory gives its tensors their offset as an address. Few real ones lie so low.
+bool LacksMemory(nb::handle tensor, const rt::TensorView& view) {
+  const auto address = reinterpret_cast<std::uintptr_t>(view.data());
+  return address >> 40 == 0 && view.numel() != 0 &&
+         nb::cast<std::size_t>(tensor.attr("storage_offset")()) * view.element_size() == address;
+}
+
+}  // namespace
+
+void ReadTorch(nb::handle tensor, const dlpack::ExchangeTable* table, rt::TensorView& view) {
+  if (TryReadByStableAbi(tensor, view)) return;
+  // The one thing about its values that neither protocol tells.
+  if (tensor.attr("is_neg")().is(Py_True)) {
+    FailValue("its negation is pending; call resolve_neg() first");
+  }
+  dlpack::Tensor described{};
+  if (table != nullptr && table->describe != nullptr &&
+      table->describe(tensor.ptr(), &described) == 0) {
+    ReadDescription(described, tensor, view);
+  } else {
+    // The table refuses devices that DLPack has no number for.
+    PyErr_Clear();
+    ReadDataPtr(tensor, view);
+  }
+  if (LacksMemory(tensor, view)) FailValue("its storage holds no memory");
 }
 
 // The capsule is left unconsumed, so it calls the producer's deleter when it dies.

@@ -7,15 +7,15 @@
 
 namespace infini::python {
 
-// `object` names its device and dtype where DLPack cannot.
-void ReadDescription(const dlpack::Tensor& tensor, nb::handle object, rt::TensorView& view);
-
 // Through `table` unless that is null, else `__dlpack__`. The result owns the memory.
 nb::object ReadDlpack(nb::handle object, const dlpack::ExchangeTable* table, rt::TensorView& view,
                       Access& access);
 
 // `data_ptr()`, `shape`, `stride()`, `dtype` and `device`.
 void ReadDataPtr(nb::handle object, rt::TensorView& view);
+
+// Refuses a tensor whose memory does not hold its values. `table` may be null.
+void ReadTorch(nb::handle tensor, const dlpack::ExchangeTable* table, rt::TensorView& view);
 
 Access ReadNumpy(nb::handle array, rt::TensorView& view);
 

@@ -32,17 +32,15 @@ const dlpack::ExchangeTable* TableOf(nb::handle type) {
 }
 
 TensorType Classify(nb::handle type) {
-  if (type.is(nb::type<Tensor>())) return {Family::kOurs, nullptr, {}};
-  if (BaseNamed(type, "numpy", "ndarray").is_valid()) return {Family::kNumpy, nullptr, {}};
+  if (type.is(nb::type<Tensor>())) return {Family::kOurs, nullptr};
+  if (BaseNamed(type, "numpy", "ndarray").is_valid()) return {Family::kNumpy, nullptr};
   const nb::object torch = BaseNamed(type, "torch", "Tensor");
-  if (!torch.is_valid()) return {Family::kOther, TableOf(type), {}};
+  if (!torch.is_valid()) return {Family::kOther, TableOf(type)};
   const auto dispatch_of = [](nb::handle of) {
     return nb::getattr(of, "__torch_dispatch__", nb::none());
   };
-  if (!dispatch_of(type).is(dispatch_of(torch))) return {Family::kTorchWrapper, nullptr, {}};
-  static nb::handle is_neg;
-  if (!is_neg.is_valid()) is_neg = nb::getattr(torch, "is_neg").release();
-  return {Family::kTorch, TableOf(type), is_neg};
+  if (!dispatch_of(type).is(dispatch_of(torch))) return {Family::kTorchWrapper, nullptr};
+  return {Family::kTorch, TableOf(type)};
 }
 
 // An entry holds a reference to its type, so that no other can take the address.

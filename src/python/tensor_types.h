@@ -23,8 +23,6 @@ struct TensorType {
   Family family = Family::kOther;
   // May be null.
   const dlpack::ExchangeTable* table = nullptr;
-  // `torch.Tensor.is_neg`, for that family.
-  nb::handle is_neg;
 };
 
 // Cached: a call on usual tensors looks up no attribute.

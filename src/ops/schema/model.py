@@ -69,9 +69,12 @@ class Parameter:
     may_be_none: bool
     may_be_omitted: bool
 
+    @property
+    def default(self) -> Default:
+        return None if self.may_be_none else self.field.default
+
     def __str__(self) -> str:
-        default = None if self.may_be_none else self.field.default
-        return f"{self.name}={default!r}" if self.may_be_omitted else self.name
+        return f"{self.name}={self.default!r}" if self.may_be_omitted else self.name
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,14 @@
+// PyTorch's stable C ABI, found in the library that the process has loaded; nothing links it.
+// It describes a tensor in half the time of DLPack and `is_neg()`, and keeps the GIL.
+#pragma once
+
+#include "infini/rt/tensor_view.h"
+#include "python/errors.h"
+
+namespace infini::python {
+
+// Sets `view` for an ordinary dense CPU or CUDA tensor. False for any other, and before
+// PyTorch 2.16.
+bool TryReadByStableAbi(nb::handle tensor, rt::TensorView& view);
+
+}  // namespace infini::python
