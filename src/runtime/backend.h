@@ -45,5 +45,6 @@ struct BackendEntry {
 }  // namespace infini::rt
 
 // Defines the one entry point of a backend.
-#define INFINI_BACKEND(initialize) \
-  extern "C" INFINI_EXPORT const ::infini::rt::BackendEntry infini_backend = {INFINI_VERSION, initialize}
+#define INFINI_BACKEND(initialize)                                                            \
+  extern "C" INFINI_EXPORT const ::infini::rt::BackendEntry infini_backend = {INFINI_VERSION, \
+                                                                              initialize}

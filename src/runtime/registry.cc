@@ -57,8 +57,8 @@ void Load(std::string_view name, Entry& entry) {
 const Backend& LoadPlatformBackend(Device::Type type) {
   const BackendStatus& status = TryLoadBackend(Device::StringFromType(type));
   if (!status.installed) {
-    FailValue("device ", type, " is not built in; this installation has: ",
-              Join(InstalledBackends()));
+    FailValue("device ", type,
+              " is not built in; this installation has: ", Join(InstalledBackends()));
   }
   if (status.backend == nullptr) {
     Fail(Error::Kind::kRuntime, "the ", type, " backend could not be loaded: ", status.error);
