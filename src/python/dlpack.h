@@ -17,6 +17,7 @@ inline constexpr Version kVersion = {1, 3};
 
 // NOLINTNEXTLINE(performance-enum-size): the ABI fixes it.
 enum class DeviceType : std::int32_t {
+  kUnset = 0,
   kCpu = 1,
   kCuda = 2,
   kCudaHost = 3,
@@ -131,6 +132,7 @@ inline std::optional<rt::Device> FromDlpack(Device device) {
     case DeviceType::kCudaManaged:
     case DeviceType::kRocm:
       return rt::Device(rt::Device::TypeFromString("cuda"), device.index);
+    case DeviceType::kUnset:
     case DeviceType::kExtension:
       break;
   }

@@ -16,7 +16,6 @@ using Family = TensorType::Family;
 
 [[noreturn]] void FailUnreadable(const nb::python_error& error, nb::handle object,
                                  std::string_view name) {
-  if (!error.matches(PyExc_Exception)) throw error;
   const std::string reason = StrOf(error.value());
   const std::string message =
       Concat(name, " must be a dense tensor, but reading this ", TypeNameOf(object),
@@ -78,6 +77,7 @@ Access TensorImports::Import(nb::handle object, std::string_view name, rt::Tenso
   } catch (const Error& error) {
     Fail(error.kind(), name, " cannot be used: ", error.what());
   } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
     FailUnreadable(error, object, name);
   }
   if (view.device().type() != rt::Device::Type::kCpu && stream_device_ == rt::Device() &&

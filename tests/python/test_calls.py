@@ -99,8 +99,8 @@ def test_a_tensor_and_an_integer_pick_different_overloads():
         kvcache_plan(lengths)
     with pytest.raises(TypeError, match=r"cache_seqlens.*int32"):
         kvcache_plan(torch.tensor([2.0]))
-    with pytest.raises(ValueError, match=r"cache_seqlen.*-1"):
-        kvcache_plan(-1)
+    with pytest.raises(ValueError, match="cache_seqlens must be from"):
+        kvcache_plan(2**63)
 
 
 def test_a_list_of_integers_is_a_list_or_tuple():
