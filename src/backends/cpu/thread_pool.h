@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <memory>
 
@@ -41,6 +42,24 @@ void ParallelFor(std::int64_t count, std::int64_t cost, const Body& body) {
   ParallelChunks(chunks, [&](std::int64_t chunk) {
     const std::int64_t begin = chunk * (count / chunks) + std::min(chunk, count % chunks);
     body(begin, begin + count / chunks + (chunk < count % chunks ? 1 : 0));
+  });
+}
+
+// Calls `body(begin, end)` on ranges of at least `least` items that shrink as the work runs out.
+// For loops that pay for each start: the ranges are few, yet the threads finish together.
+template <typename Body>
+void ParallelTapered(std::int64_t count, std::int64_t least, const Body& body) {
+  const std::int64_t threads = std::min<std::int64_t>(ThreadCount(), count / least);
+  if (threads <= 1) return body(0, count);
+  std::atomic<std::int64_t> next{0};
+  ParallelChunks(threads, [&](std::int64_t /*chunk*/) {
+    for (std::int64_t begin = next.load(); begin < count;) {
+      const std::int64_t share = std::max(least, (count - begin) * 2 / (3 * threads));
+      const std::int64_t end = std::min(count, begin + share);
+      if (!next.compare_exchange_weak(begin, end)) continue;
+      body(begin, end);
+      begin = next.load();
+    }
   });
 }
 

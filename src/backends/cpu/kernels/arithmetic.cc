@@ -13,7 +13,7 @@ void Binary(const Tensor& a, const Tensor& b, const Tensor& out, Combine combine
     const auto* x = static_cast<const T*>(run.in[0]);
     const auto* y = static_cast<const T*>(run.in[1]);
     auto* z = static_cast<T*>(run.out);
-    if constexpr (std::is_same_v<T, float> || rt::kIsHalf<T>) {
+    if constexpr (kIsVectorized<T>) {
       ForEachVector(run.count, [=](Index i, auto lanes) {
         lanes.Store(z + i, combine(lanes.Load(x + i), lanes.Load(y + i)));
       });

@@ -15,10 +15,6 @@ using Wide = std::conditional_t<
     std::conditional_t<std::is_same_v<T, std::uint64_t>, std::uint64_t, std::int64_t>,
     std::conditional_t<std::is_same_v<T, double>, double, float>>;
 
-// A bool tensor may hold any byte.
-template <typename T>
-using Stored = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
-
 // Out of range, where C++ leaves the result open, this gives what PyTorch does on x86-64.
 template <typename To, typename From>
 To TruncateToInteger(From value) {

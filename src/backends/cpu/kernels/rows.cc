@@ -1,5 +1,7 @@
 #include "backends/cpu/kernels/rows.h"
 
+#include <algorithm>
+
 namespace infini::cpu {
 namespace {
 
@@ -25,6 +27,10 @@ void Convert(const From* from, Index from_stride, To* to, Index to_stride, Index
       return ForEachVector(count,
                            [=](Index i, auto lanes) { lanes.Store(to + i, lanes.Load(from + i)); });
     }
+  }
+  if (from_stride == 0 && to_stride == 1 && count > 0) {
+    std::fill_n(to, count, static_cast<To>(static_cast<float>(*from)));
+    return;
   }
   for (Index i = 0; i < count; ++i) {
     to[i * to_stride] = static_cast<To>(static_cast<float>(from[i * from_stride]));

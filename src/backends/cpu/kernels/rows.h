@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstring>
+#include <type_traits>
 
 #include "backends/cpu/kernels/simd.h"
 #include "infini/ops/types.h"
@@ -19,6 +20,14 @@ using rt::Count;
 using rt::Extent;
 using rt::IndexAt;
 using rt::Rank;
+
+// A bool tensor may hold any byte.
+template <typename T>
+using Stored = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
+
+// Whether `T` is computed on as a `Vec`.
+template <typename T>
+inline constexpr bool kIsVectorized = std::is_same_v<T, float> || rt::kIsHalf<T>;
 
 // Memory for one thread's share of a parallel loop: on its stack unless there is much of it.
 class LocalMemory {
@@ -53,6 +62,13 @@ void Narrow(const float* from, Index count, void* to, DataType dtype, Index stri
 
 // A 1-d float tensor as dense f32, copied only if it is not that already.
 const float* AsFloats(const Tensor& vector, rt::Launch& launch);
+
+// Writes an element of a 32- or 64-bit integer tensor, by its row-major position.
+inline void SetIndexAt(const Tensor& tensor, Index position, Index value) {
+  char* element = Address(tensor, rt::OffsetOf(tensor, position, Rank(tensor)));
+  tensor.element_size() == 4 ? StoreAs(element, static_cast<std::int32_t>(value))
+                             : StoreAs(element, value);
+}
 
 // The rows along the last axis of a tensor, for one thread. Dense ones are used where they lie.
 template <typename T>

@@ -1,0 +1,91 @@
+// Attention as its two kernels see it, whichever operator asked.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <span>
+
+#include "backends/cpu/kernels/rows.h"
+#include "backends/cpu/kernels/simd_math.h"
+
+namespace infini::cpu {
+
+struct Scoring {
+  float scale = 1;
+  float softcap = 0;
+  // Keys that a query sees before and after its own position; -1 for all.
+  Index left = -1;
+  Index right = -1;
+
+  INFINI_INLINE Vec Cap(Vec scores) const {
+    return softcap > 0 ? softcap * Tanh(scores / softcap) : scores;
+  }
+};
+
+struct KeyRange {
+  Index begin;
+  Index end;
+};
+
+struct Sequence {
+  // `[Lq, H, Dh]` and `[Lq, H, Dv]`.
+  Tensor q;
+  Tensor out;
+  // `[blocks, block_size, Hk, Dh]` and `[..., Dv]`. Without a block table, all keys are in block 0.
+  Tensor k;
+  Tensor v;
+  std::optional<Tensor> block_table = std::nullopt;
+  // Key 0 is this far into the sequence's blocks.
+  Index first_key = 0;
+  Index keys = 0;
+  // The position of query 0 among the keys.
+  Index first_position = 0;
+  // f32 `[H]`, and f32 `[H, Lq]`.
+  std::optional<Tensor> slopes = std::nullopt;
+  std::optional<Tensor> log_sum_exp = std::nullopt;
+
+  Index queries() const { return Extent(q, 0); }
+  Index key_heads() const { return Extent(k, 2); }
+  Index group() const { return Extent(q, 1) / key_heads(); }
+
+  KeyRange Visible(Index query, const Scoring& scoring) const {
+    const Index position = first_position + query;
+    const Index begin = scoring.left < 0 ? 0 : position - scoring.left;
+    const Index end = scoring.right < 0 ? keys : position + scoring.right + 1;
+    return {std::clamp<Index>(begin, 0, keys), std::clamp<Index>(end, 0, keys)};
+  }
+
+  // Calls `visit(i, count, block, row)` for the runs of `range` that lie in one block each; `i`
+  // counts from the start of the range.
+  template <typename Visit>
+  void ForEachPage(KeyRange range, Visit visit) const {
+    const Index block_size = Extent(k, 1);
+    for (Index key = range.begin; key < range.end;) {
+      const Index page = (first_key + key) / block_size;
+      const Index row = (first_key + key) % block_size;
+      const Index count = std::min(block_size - row, range.end - key);
+      visit(key - range.begin, count, block_table ? IndexAt(*block_table, page) : 0, row);
+      key += count;
+    }
+  }
+
+  float Slope(Index head) const {
+    return slopes ? static_cast<const float*>(slopes->data())[head * slopes->stride(0)] : 0;
+  }
+
+  // Writes one query's result from its weighted sum of values, which it may change, the sum of
+  // its weights, and the score that those are relative to.
+  void Finish(Index query, Index head, float* values, float weight, float reference) const;
+};
+
+// Many queries at a time, as two matrix products around a running softmax.
+void AttendInTiles(std::span<const Sequence* const> sequences, const Scoring& scoring);
+
+// One query at a time, with its keys split among threads. Rows of `k` and `v` must be dense.
+void AttendInSplits(std::span<const Sequence* const> sequences, const Scoring& scoring);
+
+// Gives each sequence to whichever of those suits it. They have the same heads and dtypes.
+void Attend(std::span<const Sequence> sequences, const Scoring& scoring);
+
+}  // namespace infini::cpu

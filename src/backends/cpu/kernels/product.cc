@@ -1,0 +1,40 @@
+#include "backends/cpu/kernels/product.h"
+
+#include <algorithm>
+
+namespace infini::cpu {
+
+void Product::Finish(const Matrix& sums, Index row, Index column) const {
+  constexpr Index kPiece = 256;
+  auto* values = reinterpret_cast<float*>(sums.data);
+  if (addend || alpha != 1) {
+    alignas(kCacheLine) float added[kPiece] = {};
+    for (Index r = 0; r < sums.rows; ++r) {
+      for (Index start = 0; start < sums.columns; start += kPiece) {
+        const Index count = std::min(kPiece, sums.columns - start);
+        if (addend) {
+          Widen(addend->At(row + r, column + start), addend->dtype, addend->column_stride, count,
+                added);
+        }
+        float* piece = values + r * sums.row_stride + start;
+        ForEachVector(count, [&, a = alpha, b = addend ? beta : 0](Index i, auto lanes) {
+          lanes.Store(piece + i, a * lanes.Load(piece + i) + b * Load(added + i));
+        });
+      }
+    }
+  }
+  NarrowMatrix(values, sums.row_stride, out.Block(row, column, sums.rows, sums.columns));
+}
+
+void Multiply(const Product& product) {
+  const Product wide = product.x.rows <= product.y.rows ? product : product.Mirrored();
+  if (wide.x.rows <= kFewRows) {
+    if (wide.y.HasDenseRows()) return MultiplyFewByDenseRows(wide);
+    if (wide.y.HasDenseColumns()) return MultiplyFewByDenseColumns(wide);
+  }
+  // Packing the smaller factor costs least, unless that leaves both to be transposed.
+  const bool packs_larger = wide.x.HasDenseRows() && !wide.y.HasDenseRows();
+  MultiplyBlocked(packs_larger ? wide : wide.Mirrored());
+}
+
+}  // namespace infini::cpu

@@ -1,0 +1,55 @@
+// The register tile at the heart of matrix products and attention.
+#pragma once
+
+#include "backends/cpu/kernels/simd.h"
+
+namespace infini::cpu {
+
+template <int kRows, int kVectors>
+struct Tile {
+  Vec sums[kRows][kVectors];
+
+  // Calls `visit(sum, row, column)`, where `column` counts floats.
+  template <typename Visit>
+  INFINI_INLINE void ForEach(Visit visit) {
+    INFINI_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      INFINI_UNROLL
+      for (int v = 0; v < kVectors; ++v) visit(sums[row][v], Index{row}, v * kLanes);
+    }
+  }
+
+  INFINI_INLINE void Clear() {
+    ForEach([](Vec& sum, Index, Index) { sum = Vec{}; });
+  }
+  INFINI_INLINE void LoadFrom(const float* from, Index stride) {
+    ForEach([=](Vec& sum, Index row, Index column) { sum = Load(from + row * stride + column); });
+  }
+  INFINI_INLINE void StoreTo(float* to, Index stride) {
+    ForEach([=](Vec& sum, Index row, Index column) { Store(to + row * stride + column, sum); });
+  }
+
+  // Adds the outer product of scalars that lie `stride` apart and a dense run of vectors.
+  INFINI_INLINE void Add(const float* scalars, Index stride, const float* vectors) {
+    Vec factors[kVectors];
+    INFINI_UNROLL
+    for (int v = 0; v < kVectors; ++v) factors[v] = Load(vectors + v * kLanes);
+    INFINI_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      const Vec scalar = Splat(scalars[row * stride]);
+      INFINI_UNROLL
+      for (int v = 0; v < kVectors; ++v) sums[row][v] += scalar * factors[v];
+    }
+  }
+};
+
+// Asks for the cache line `bytes` past `base`, which need not be valid memory.
+enum class Cache : std::uint8_t { kLevel2 = 2, kLevel1 = 3 };
+template <Cache kInto>
+INFINI_INLINE void Prefetch(const void* base, Index bytes = 0) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave its array.
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + bytes),
+                     0, static_cast<int>(kInto));
+}
+
+}  // namespace infini::cpu
