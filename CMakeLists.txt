@@ -13,6 +13,7 @@ include(cmake/backends.cmake)
 add_subdirectory(src/runtime)
 add_subdirectory(src/ops)
 add_subdirectory(src/ccl)
+add_subdirectory(src/llm EXCLUDE_FROM_ALL)
 
 infini_platform(CPU cpu)
 infini_platform(NVIDIA cuda /dev/nvidia[0-9]*)
@@ -32,7 +33,6 @@ infini_extension(CNCL cambricon)
 infini_add_chosen_backends()
 
 if(GENERATE_PYTHON_BINDINGS)
-  add_subdirectory(src/llm)
   add_subdirectory(src/python)
 endif()
 

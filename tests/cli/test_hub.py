@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import shutil
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -57,7 +59,7 @@ def hub(checkpoint, tmp_path, start):
         server.shutdown()
 
 
-def test_a_download_shows_progress_and_is_not_repeated(hub):
+def test_a_download_shows_progress_and_is_not_repeated(hub, tmp_path):
     status, downloaded, err = hub.generate("me/small")
     assert status == 0
     assert "model.safetensors" in err
@@ -65,6 +67,13 @@ def test_a_download_shows_progress_and_is_not_repeated(hub):
     status, cached, err = hub.generate("me/small")
     assert (status, err, hub.requests) == (0, "", [])
     assert json.loads(cached)["token_ids"] == json.loads(downloaded)["token_ids"]
+
+    # A cache that another program filled does not say which optional files the model lacks.
+    shutil.rmtree(tmp_path / "hub" / "models--me--small" / ".no_exist")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        unreachable = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        assert hub.generate("me/small", HF_ENDPOINT=unreachable)[::2] == (0, "")
 
 
 @pytest.mark.parametrize(("offline", "cause"), [("0", "not found"), ("1", "cannot be reached")])

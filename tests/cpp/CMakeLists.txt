@@ -14,7 +14,7 @@ endif()
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(cpp_tests ${sources})
 target_link_libraries(cpp_tests PRIVATE
-  infini_private infiniccl infiniops infinirt infini-backend-cpu GTest::gtest_main)
+  infini_private infinillm infiniccl infiniops infinirt infini-backend-cpu GTest::gtest_main)
 # Optimising the tests would take longer than running them.
 target_compile_options(cpp_tests PRIVATE -O0)
 get_property(loadables GLOBAL PROPERTY INFINI_LOADABLES)

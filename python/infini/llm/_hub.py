@@ -1,8 +1,15 @@
 """Models on the Hugging Face hub. What is in the cache is used without asking the network."""
 
+from functools import cached_property
 from pathlib import Path
 
-from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+from huggingface_hub import (
+    errors,
+    get_hf_file_metadata,
+    hf_hub_download,
+    hf_hub_url,
+    try_to_load_from_cache,
+)
 
 from ._files import CONFIG, Files
 
@@ -45,6 +52,9 @@ class HubFiles(Files):
         known_absent = cached is not None
         if known_absent or self._offline:
             return None
+        if not self._hub_answers:
+            self._offline = True
+            return None
         try:
             return Path(hf_hub_download(self.name, filename, revision=self._commit))
         except errors.LocalEntryNotFoundError:
@@ -57,3 +67,12 @@ class HubFiles(Files):
             # The hub's HTTP client has exceptions of its own, which differ between its versions.
             raise ConnectionError(f"cannot download {filename} of {self.name}: {error}") from error
         return None
+
+    @cached_property
+    def _hub_answers(self) -> bool:
+        """Asks once, where a download would go on retrying for half a minute."""
+        try:
+            get_hf_file_metadata(hf_hub_url(self.name, CONFIG))
+        except Exception as error:
+            return isinstance(error, errors.HfHubHTTPError)
+        return True

@@ -1,0 +1,54 @@
+#include "llm/rank_group.h"
+
+#include <gtest/gtest.h>
+
+#include <new>
+#include <stdexcept>
+
+namespace infini::llm {
+namespace {
+
+// Three ranks of a model whose weights are never read.
+class RankGroupTest : public testing::Test {
+ protected:
+  static constexpr std::size_t kSize = 6;
+
+  RankGroupTest() {
+    const StoredTensor matrix = {"", 0, DataType::kFloat32, kSize, kSize};
+    const Architecture architecture = {0, kSize, kSize, 3, 3, 2, kSize, 8, 0, {1}};
+    group_.Populate(architecture, {{"embedding", matrix}, {"final_norm", matrix}},
+                    DataType::kFloat32);
+  }
+
+  // A job that needs every rank.
+  static void Gather(Rank& rank, bool /*leads*/) {
+    Buffer memory;
+    const Tensor hidden = memory.Hold({1, kSize}, DataType::kFloat32, rank.queue().device());
+    rank.queue().Zero(hidden.data(), ByteCount(hidden));
+    rank.head().Logits(hidden);
+  }
+
+  static void FailOrGather(Rank& rank, bool leads) {
+    if (rank.queue().device().index() == 1) throw std::logic_error("the cause");
+    Gather(rank, leads);
+  }
+
+  RankGroup group_{kHost, Communicator::ForDevices(kHost, 3)};
+};
+
+TEST_F(RankGroupTest, AFailingRankReleasesTheOthersAndItsErrorIsTheOneReported) {
+  EXPECT_NO_THROW(group_.RunTogether(Gather));
+  EXPECT_THROW(group_.RunTogether(FailOrGather), std::logic_error);
+  EXPECT_THROW(group_.RunTogether(Gather), Error);
+}
+
+TEST_F(RankGroupTest, AFailureOutsideCollectivesLeavesTheRanksUsable) {
+  const auto fail_in_one = [](Rank& /*rank*/, bool leads) {
+    if (leads) throw std::bad_alloc();
+  };
+  EXPECT_THROW(group_.RunApart(fail_in_one), std::bad_alloc);
+  EXPECT_NO_THROW(group_.RunTogether(Gather));
+}
+
+}  // namespace
+}  // namespace infini::llm
