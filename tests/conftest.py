@@ -3,7 +3,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support.platforms import select_platforms  # noqa: E402
+from support.platforms import cpu_details, select_platforms  # noqa: E402
 
 QUICK_EXAMPLES = 25
 FULL_EXAMPLES = 500
@@ -52,3 +52,7 @@ def pytest_collection_modifyitems(config, items):
         return
     config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])
     items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
+def pytest_report_header():
+    return f"CPU instruction set: {cpu_details()['instruction_set']}"

@@ -1,8 +1,7 @@
 """Which platforms the tests run on."""
 
-import functools
-
-import numpy as np
+import infini._core
+import infini.rt
 import pytest
 
 TORCH_DEVICE_TYPES = {
@@ -17,24 +16,9 @@ TORCH_DEVICE_TYPES = {
 }
 
 
-def _has_device(platform):
-    import infini.rt
-
-    try:
-        infini.rt.Tensor.from_dlpack(np.zeros(1, np.uint8)).to(platform)
-    except (ValueError, RuntimeError):
-        return False
-    return True
-
-
-@functools.cache
-def present_platforms():
-    return ["cpu", *filter(_has_device, list(TORCH_DEVICE_TYPES)[1:])]
-
-
 def select_platforms(names):
     """The platform strings for `--devices`; all that are present if `names` is None."""
-    present = present_platforms()
+    present = list(filter(infini.rt.device_count, TORCH_DEVICE_TYPES))
     chosen = []
     for name in names or present:
         matches = [each for each in present if name in (each, TORCH_DEVICE_TYPES[each])]
@@ -45,3 +29,7 @@ def select_platforms(names):
             )
         chosen += matches
     return list(dict.fromkeys(chosen))
+
+
+def cpu_details():
+    return next(each["details"] for each in infini._core.backends() if each["name"] == "cpu")

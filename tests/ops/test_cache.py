@@ -1,0 +1,155 @@
+import numpy as np
+import pytest
+from support.case import Case
+from support.conformance import at_sizes, conformance, skip_unless_served
+from support.dtypes import FLOATS, INDICES
+from support.expectations import Near, Satisfies
+from support.rotary import rotate
+
+
+def rotary_embedding(a):
+    cos, sin = np.split(a.cos_sin_cache[a.positions], 2, axis=-1)
+    sin = -sin if getattr(a, "inverse", False) else sin
+
+    def rotated(x):
+        count = int(np.prod(x.shape[a.positions.ndim :])) // a.head_size
+        heads = x.reshape(*a.positions.shape, count, a.head_size)
+        result = rotate(heads, cos, sin, not a.is_neox, getattr(a, "rope_dim_offset", 0))
+        return Near(result.value.reshape(x.shape), result.error.reshape(x.shape))
+
+    return {"query": rotated(a.query), "key": None if a.key is None else rotated(a.key)}
+
+
+def check_rotary_embedding(case, tokens, key_heads, group, head_size):
+    pairs = case.choice((head_size // 2, max(head_size // 4, 1), 1))
+    offset = case.choice((0, head_size - 2 * pairs, min(1, head_size - 2 * pairs)))
+    options = {"rope_dim_offset": offset, "inverse": case.flag()}
+    # Heads are an axis of their own, or merged with the last.
+    tail, unit = case.choice((((head_size,), 1), ((), head_size)))
+    query_width, key_width = key_heads * group * unit, key_heads * unit
+    if case.flag():
+        fused = case.in_place((*tokens, query_width + 2 * key_width, *tail))
+        query = fused.narrow(len(tokens), 0, query_width)
+        key = fused.narrow(len(tokens), query_width, key_width)
+    else:
+        query, key = (case.in_place((*tokens, width, *tail)) for width in (query_width, key_width))
+    case.check(
+        rotary_embedding,
+        positions=case.tensor(case.rng.integers(11, size=tokens), case.choice(INDICES)),
+        query=query,
+        key=case.choice((key, key, None)),
+        cos_sin_cache=case.input((11, 2 * pairs), case.choice((case.dtype, *FLOATS))),
+        head_size=head_size,
+        is_neox=case.flag(),
+        **dict(list(options.items())[: case.choice((2, 2, 1, 0))]),
+    )
+
+
+@conformance("rotary_embedding")
+def test_rotary_embedding(case):
+    tokens, heads = case.counts(case.choice((1, 2))), (1, 2, 3)
+    head_size = case.choice((2, 3, 8, 16, 22, 64, 70, 128))
+    check_rotary_embedding(case, tokens, case.choice(heads), case.choice(heads), head_size)
+
+
+@at_sizes("rotary_embedding", [(131, 3, 3, 64), (3, 2, 4, 300)])
+def test_rotary_embedding_large(case, tokens, *heads):
+    check_rotary_embedding(case, (tokens,), *heads)
+
+
+def fp8_values(name):
+    """The value of each of the 256 codes."""
+    codes = np.arange(256)
+    if name == "fp8_e5m2":
+        return (codes << 8).astype(np.uint16).view(np.float16).astype(np.float64)
+    exponent, mantissa = codes >> 3 & 15, codes & 7
+    size = np.where(exponent, (8 + mantissa) * 2.0 ** (exponent - 10), mantissa * 2.0**-9)
+    return np.where(codes & 127 == 127, np.nan, np.where(codes & 128, -size, size))
+
+
+def fp8_codes(x, name):
+    """The nearest finite code, the even one on a tie."""
+    sizes = fp8_values(name)[:128]
+    sizes = sizes[np.isfinite(sizes)]
+    ties = (sizes[:-1] + sizes[1:]) / 2
+    down, up = (np.searchsorted(ties, abs(x), side) for side in ("left", "right"))
+    return np.where(np.isnan(x), 127, np.where(down % 2, up, down)) | np.signbit(x) << 7
+
+
+def reshape_and_cache_flash(a):
+    tokens = np.flatnonzero(a.slot_mapping >= 0)
+    places = np.divmod(a.slot_mapping[tokens], a.key_cache.shape[1])
+
+    def filled(cache, source, scale):
+        if a.kv_cache_dtype == "auto":
+            cache[places] = source[tokens]
+            return cache
+        quotient = source[tokens].astype(np.float32) / scale.astype(np.float32).reshape(-1, 1)
+        cache[places] = fp8_codes(quotient, a.kv_cache_dtype)
+        is_nan = np.isnan(fp8_values(a.kv_cache_dtype))
+        return Satisfies(lambda actual: (actual == cache) | is_nan[actual] & is_nan[cache])
+
+    return {
+        "key_cache": filled(a.key_cache, a.key, a.k_scale),
+        "value_cache": filled(a.value_cache, a.value, a.v_scale),
+    }
+
+
+def check_reshape_and_cache_flash(case, tokens, heads, head_size, block_size):
+    blocks = tokens // block_size + 2
+    slots = case.rng.permutation(blocks * block_size)[: max(tokens - case.choice((0, 0, 2)), 0)]
+    slots[case.rng.random(len(slots)) < 0.2] = case.choice((-1, -1000))
+    kind = case.choice(("auto", "fp8", "auto", "fp8_e4m3", "auto", "fp8_e5m2"))
+    scale = case.choice((1, 300, 0.01))
+    if case.flag():
+        fused = case.input((tokens, 3 * heads, head_size), scale=scale)
+        key, value = fused.narrow(1, heads, heads), fused.narrow(1, 2 * heads, heads)
+    else:
+        key, value = (case.input((tokens, heads, head_size), scale=scale) for _ in range(2))
+    cache_shape = (blocks, block_size, heads, head_size)
+    cache_dtype = case.dtype if kind == "auto" else "uint8"
+    scale_shapes = ((1,), (heads,), ())
+    case.check(
+        reshape_and_cache_flash,
+        key=key,
+        value=value,
+        slot_mapping=case.tensor(slots, case.choice(INDICES)),
+        k_scale=case.tensor(case.rng.uniform(0.1, 3, case.choice(scale_shapes)), "float32"),
+        v_scale=case.tensor(case.rng.uniform(0.1, 3, case.choice(scale_shapes)), "float32"),
+        kv_cache_dtype=kind,
+        key_cache=case.in_place(cache_shape, cache_dtype),
+        value_cache=case.in_place(cache_shape, cache_dtype),
+    )
+
+
+@conformance("reshape_and_cache_flash")
+def test_reshape_and_cache_flash(case):
+    heads, block_size = case.choice((1, 2, 3)), case.choice((1, 3, 16))
+    check_reshape_and_cache_flash(case, *case.counts(1), heads, *case.lengths(1), block_size)
+
+
+@at_sizes("reshape_and_cache_flash", [(301, 3, 65, 16)])
+def test_reshape_and_cache_flash_large(case, *size):
+    check_reshape_and_cache_flash(case, *size)
+
+
+@pytest.mark.parametrize("kind", ["fp8_e4m3", "fp8_e5m2"])
+def test_fp8_caches_round_ties_to_even_and_saturate(device, kind):
+    skip_unless_served("reshape_and_cache_flash", device, "float32")
+    case = Case("reshape_and_cache_flash", device, "float32")
+    values = fp8_values(kind).astype(np.float32)
+    ties = (values[:-1] + values[1:]) / 2
+    beyond = [464, 480, 61440, 1e30, np.inf, -1e30, -np.inf, 1e-30, -1e-30]
+    around = [np.nextafter(ties, -np.inf), ties, np.nextafter(ties, np.inf)]
+    row = np.concatenate([values, *around, beyond])[None, None]
+    case.check(
+        reshape_and_cache_flash,
+        key=case.tensor(row),
+        value=case.tensor(row * 4),
+        slot_mapping=case.tensor([0], "int64"),
+        k_scale=case.tensor([1]),
+        v_scale=case.tensor([4]),
+        kv_cache_dtype=kind,
+        key_cache=case.in_place((1, *row.shape), "uint8"),
+        value_cache=case.in_place((1, *row.shape), "uint8"),
+    )

@@ -1,0 +1,40 @@
+"""The build serves exactly what docs/coverage.md says, so that no test passes by skipping."""
+
+import infini.ops
+import pytest
+from support.case import Case
+from support.coverage import served
+from support.dtypes import ALL
+from support.plain_calls import PLAIN_CALLS
+
+
+def class_of(operator):
+    return getattr(infini.ops, operator.title().replace("_", ""))
+
+
+def test_every_operator_is_in_the_table_and_has_a_plain_call():
+    built = {
+        name
+        for name in infini.ops.__all__
+        if hasattr(getattr(infini.ops, name), "active_implementation_indices")
+    }
+    assert built == {class_of(operator).__name__ for operator in PLAIN_CALLS}
+    assert {operator for _, operator, _, _ in served()} == set(PLAIN_CALLS)
+
+
+def accepts(operator, device, slot, dtype):
+    case = Case(operator, device, dtype)
+    try:
+        case.run(PLAIN_CALLS[operator](case), slot)
+    except (TypeError, NotImplementedError):
+        return False
+    return True
+
+
+@pytest.mark.parametrize("operator", PLAIN_CALLS)
+def test_slots_and_dtypes_are_those_of_the_table(device, operator):
+    listed = {entry[2:] for entry in served() if entry[:2] == (device, operator)}
+    slots = class_of(operator).active_implementation_indices(device)
+    assert slots == sorted({slot for slot, _ in listed})
+    tried = [(slot, dtype) for slot in slots for dtype in ALL]
+    assert {pair for pair in tried if accepts(operator, device, *pair)} == listed

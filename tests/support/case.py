@@ -1,0 +1,171 @@
+"""One call of an operator: makes its tensors, runs it in every slot and judges the results."""
+
+import contextlib
+import random
+from types import SimpleNamespace
+
+import infini.ops
+import numpy as np
+
+from support.coverage import serving_slots
+from support.dtypes import encode, is_float, storage
+from support.expectations import assert_meets
+from support.tensors import Tensor, Upload, dense_strides, overlay, random_strides
+
+# Around the widths of vectors, simplest first.
+LENGTHS = (1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 31, 33, 64, 67, 130, 0)
+COUNTS = (1, 2, 3, 4, 5, 2, 3, 7, 0)
+_SPECIAL_VALUES = (np.nan, np.inf, -np.inf, 0.0, -0.0)
+
+
+class Case:
+    """`layout` is "dense", "rows" (padded and misaligned) or "any".
+
+    Sizes and options come from `choose`, if given. Values, strides and aliasing follow from `seed`.
+    """
+
+    def __init__(self, operator, device, dtype, seed=0, layout="dense", choose=None):
+        self.operator = operator
+        self.device = device
+        self.dtype = dtype
+        self._layout = layout
+        self._random = random.Random(f"{operator} {dtype} {seed}")
+        self.rng = np.random.default_rng(self._random.getrandbits(64))
+        self.choice = choose or self._random.choice
+        self.non_finite = choose is not None and self._random.random() < 0.25
+
+    def flag(self):
+        return self.choice((False, True))
+
+    def maybe(self, value):
+        return value if self.flag() else None
+
+    def counts(self, n):
+        return tuple(self.choice(COUNTS) for _ in range(n))
+
+    def lengths(self, n):
+        return tuple(self.choice(LENGTHS) for _ in range(n))
+
+    def shape(self, min_rank=0):
+        rank = self.choice([rank for rank in (1, 2, 3, 2, 4, 0) if rank >= min_rank])
+        return (*self.counts(rank - 1), *self.lengths(1)) if rank else ()
+
+    def broadcastable(self, shape):
+        """A shape that broadcasts to `shape`."""
+        if not self.flag():
+            return shape
+        kept = shape[self.choice(range(len(shape) + 1)) :]
+        return tuple(1 if self.flag() else length for length in kept)
+
+    def tensor(self, values, dtype=None, **roles):
+        """An input that holds `values`."""
+        tensor = self._allocate(np.shape(values), dtype, **roles)
+        tensor[...] = values
+        return tensor
+
+    def input(self, shape, dtype=None, scale=1.0, finite=False, **roles):
+        """Random values: normal ones for floats, and any at all for integers."""
+        dtype = dtype or self.dtype
+        may_repeat = self._layout == "any" and not roles.get("written")
+        repeats = [may_repeat and 1 < n < 32 and self._random.random() < 0.1 for n in shape]
+        distinct = [1 if repeat else n for n, repeat in zip(shape, repeats, strict=True)]
+        tensor = self._allocate(distinct, dtype, **roles)
+        tensor.stored()[...] = self._random_elements(distinct, dtype, scale, finite)
+        tensor.shape = tuple(shape)
+        tensor.strides = tuple(0 if r else s for s, r in zip(tensor.strides, repeats, strict=True))
+        return tensor
+
+    def in_place(self, shape, dtype=None, **options):
+        return self.input(shape, dtype, written=True, **options)
+
+    def output(self, shape, dtype=None):
+        return self._allocate(shape, dtype, read=False, written=True)
+
+    def check(self, reference, **arguments):
+        """Compares each slot's outputs with `reference(a)`, a dict of expectations by name.
+
+        `a` has each argument's value by name, the case's `dtype`, and the tensors' `dtypes`.
+        Give the arguments in the signature's order.
+        """
+        if self._layout == "any" and self._random.random() < 0.5:
+            self._overlap_an_input_and_an_output(arguments)
+        values = {name: x.values() if isinstance(x, Tensor) else x for name, x in arguments.items()}
+        dtypes = {name: x.dtype for name, x in arguments.items() if isinstance(x, Tensor)}
+        expected = reference(SimpleNamespace(dtype=self.dtype, dtypes=dtypes, **values))
+        for slot, outputs in self.results(**arguments).items():
+            with self._describing(arguments, slot):
+                for name, actual in outputs.items():
+                    assert_meets(name, actual, expected[name], arguments[name].dtype)
+
+    def results(self, **arguments):
+        """The outputs by slot. The default (None) must take the call; a higher one may decline."""
+        results = {None: self.run(arguments)}
+        for slot in serving_slots(self.device, self.operator, self.dtype)[1:]:
+            with contextlib.suppress(NotImplementedError):
+                results[slot] = self.run(arguments, slot)
+        return results
+
+    def run(self, arguments, slot=None):
+        """The outputs of one slot. Nothing else may change, and on an error nothing at all."""
+        upload = Upload(arguments, self.device)
+        function = getattr(infini.ops, self.operator)
+        with self._describing(arguments, slot):
+            try:
+                if self._layout == "dense":
+                    function(**upload.arguments, implementation_index=slot)
+                elif self._random.random() < 0.5:
+                    function(*upload.arguments.values(), implementation_index=slot)
+                else:
+                    given = {name: x for name, x in upload.arguments.items() if x is not None}
+                    function(**given, implementation_index=slot)
+            except Exception:
+                upload.assert_untouched()
+                raise
+            return upload.outputs()
+
+    @contextlib.contextmanager
+    def _describing(self, arguments, slot):
+        try:
+            yield
+        except AssertionError as error:
+            listing = "".join(f"\n  {name}={value!r}" for name, value in arguments.items())
+            raise AssertionError(f"{error}\nin {self.operator}, slot {slot}:{listing}") from None
+
+    def _allocate(self, shape, dtype, **roles):
+        dtype = dtype or self.dtype
+        if self._layout == "dense" or self._random.random() < 0.25:
+            return Tensor.allocate(shape, dense_strides(shape), dtype, **roles)
+        strides = random_strides(shape, self._random, scrambled=self._layout == "any")
+        return Tensor.allocate(shape, strides, dtype, self._random.randrange(4), **roles)
+
+    def _random_elements(self, shape, dtype, scale, finite):
+        if dtype == "bool":
+            return self.rng.integers(2, size=shape)
+        if not is_float(dtype):
+            limits = np.iinfo(dtype)
+            return self.rng.integers(limits.min, limits.max, shape, storage(dtype), endpoint=True)
+        values = self.rng.standard_normal(shape, np.float64 if dtype == "float64" else np.float32)
+        values *= scale
+        if self.non_finite and not finite and values.size:
+            count = self._random.randrange(4)
+            places = self.rng.integers(values.size, size=count)
+            values.flat[places] = self.rng.choice(_SPECIAL_VALUES, count)
+        return encode(values, dtype)
+
+    def _overlap_an_input_and_an_output(self, arguments):
+        tensors = [x for x in arguments.values() if isinstance(x, Tensor)]
+        alone = [x for x in tensors if sum(x.memory is y.memory for y in tensors) == 1]
+        pairs = [
+            (source, target)
+            for source in alone
+            for target in alone
+            if target.written and not source.written and not source.host
+            # The target's own values must remain numbers of an ordinary size.
+            if not target.read or target.dtype == source.dtype
+        ]
+        if not pairs:
+            return
+        source, target = self._random.choice(pairs)
+        is_alike = (source.shape, source.itemsize) == (target.shape, target.itemsize)
+        is_exact = is_alike and self._random.random() < 0.6
+        overlay(source, target, None if is_exact else self._random.randint(-3, 3))

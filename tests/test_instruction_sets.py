@@ -1,0 +1,29 @@
+"""`INFINI_CPU_ISA` is read once, so each instruction set needs a process of its own."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.platforms import cpu_details
+
+OPS = Path(__file__).parent / "ops"
+# What these test happens before a kernel runs.
+THE_SAME_FOR_EVERY_SET = [OPS / "test_bad_input.py"]
+
+
+def other_instruction_sets():
+    details = cpu_details()
+    return [x for x in details["instruction_sets"].split(", ") if x != details["instruction_set"]]
+
+
+@pytest.mark.parametrize("instruction_set", other_instruction_sets())
+def test_operators_conform_under(instruction_set, pytestconfig):
+    command = [sys.executable, "-m", "pytest", OPS, "-p", "no:cacheprovider", "--devices", "cpu"]
+    command += [f"--ignore={path}" for path in THE_SAME_FOR_EVERY_SET]
+    command += ["--full"] * pytestconfig.getoption("full")
+    environment = os.environ | {"INFINI_CPU_ISA": instruction_set}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert f"CPU instruction set: {instruction_set}\n" in result.stdout
