@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 
@@ -40,7 +41,10 @@ def start():
     def start(*arguments, **environment):
         command = [sys.executable, "-m", "infini", *map(str, arguments)]
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        # A background job ignores Ctrl-C, and its children would too unless it has a handler.
+        previous = signal.signal(signal.SIGINT, signal.default_int_handler)
         processes.append(subprocess.Popen(command, env=os.environ | environment, **pipes))
+        signal.signal(signal.SIGINT, previous)
         return processes[-1]
 
     yield start

@@ -1,7 +1,9 @@
 """Models on the Hugging Face hub. What is in the cache is used without asking the network."""
 
+import sys
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import (
     errors,
@@ -10,8 +12,17 @@ from huggingface_hub import (
     hf_hub_url,
     try_to_load_from_cache,
 )
+from huggingface_hub.utils.tqdm import tqdm
 
 from ._files import CONFIG, Files
+
+
+class _Progress(tqdm):
+    """The hub's own bar shows only on a terminal. A log gets this one too, less often."""
+
+    def __init__(self, **options: Any) -> None:
+        interval = 0.1 if sys.stderr.isatty() else 5
+        super().__init__(**options | {"disable": False, "mininterval": interval})  # type: ignore[no-untyped-call]
 
 
 class HubFiles(Files):
@@ -56,7 +67,9 @@ class HubFiles(Files):
             self._offline = True
             return None
         try:
-            return Path(hf_hub_download(self.name, filename, revision=self._commit))
+            return Path(
+                hf_hub_download(self.name, filename, revision=self._commit, tqdm_class=_Progress)
+            )
         except errors.LocalEntryNotFoundError:
             self._offline = True
         except errors.EntryNotFoundError:
