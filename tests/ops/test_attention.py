@@ -190,7 +190,7 @@ def random_appended(case, batch, added, key_heads, head_size, positions):
     if added:
         for name in ("k", "v"):
             appended[name] = case.input((batch, added, key_heads, head_size), finite=True)
-        if head_size > 1 and case.flag():
+        if head_size > 1 and case.choice((True, True, False)):
             pairs = case.choice((head_size // 2, max(head_size // 4, 1)))
             angles = case.rng.uniform(0, 2 * np.pi, (positions, pairs))
             appended["rotary_cos"] = case.tensor(np.cos(angles))

@@ -15,13 +15,15 @@ from support.tensors import Tensor, Upload, dense_strides, overlay, random_strid
 # Around the widths of vectors, simplest first.
 LENGTHS = (1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 31, 33, 64, 67, 130, 0)
 COUNTS = (1, 2, 3, 4, 5, 2, 3, 7, 0)
+_OVERLAP_CHANCE = {"dense": 0, "rows": 0.2, "any": 0.5}
 _SPECIAL_VALUES = (np.nan, np.inf, -np.inf, 0.0, -0.0)
 
 
 class Case:
     """`layout` is "dense", "rows" (padded and misaligned) or "any".
 
-    Sizes and options come from `choose`, if given. Values, strides and aliasing follow from `seed`.
+    Sizes come from `choose`, if given. Options, values, strides and aliasing follow from them and
+    `seed`, which spreads a few examples over the options more evenly than Hypothesis does.
     """
 
     def __init__(self, operator, device, dtype, seed=0, layout="dense", choose=None):
@@ -31,7 +33,8 @@ class Case:
         self._layout = layout
         self._random = random.Random(f"{operator} {dtype} {seed}")
         self.rng = np.random.default_rng(self._random.getrandbits(64))
-        self.choice = choose or self._random.choice
+        self.choice = self._random.choice
+        self._choose = choose or self.choice
         self.non_finite = choose is not None and self._random.random() < 0.25
 
     def flag(self):
@@ -41,10 +44,10 @@ class Case:
         return value if self.flag() else None
 
     def counts(self, n):
-        return tuple(self.choice(COUNTS) for _ in range(n))
+        return tuple(self._size(COUNTS) for _ in range(n))
 
     def lengths(self, n):
-        return tuple(self.choice(LENGTHS) for _ in range(n))
+        return tuple(self._size(LENGTHS) for _ in range(n))
 
     def shape(self, min_rank=0):
         rank = self.choice([rank for rank in (1, 2, 3, 2, 4, 0) if rank >= min_rank])
@@ -87,7 +90,7 @@ class Case:
         `a` has each argument's value by name, the case's `dtype`, and the tensors' `dtypes`.
         Give the arguments in the signature's order.
         """
-        if self._layout == "any" and self._random.random() < 0.5:
+        if self._random.random() < _OVERLAP_CHANCE[self._layout]:
             self._overlap_an_input_and_an_output(arguments)
         values = {name: x.values() if isinstance(x, Tensor) else x for name, x in arguments.items()}
         dtypes = {name: x.dtype for name, x in arguments.items() if isinstance(x, Tensor)}
@@ -130,6 +133,11 @@ class Case:
         except AssertionError as error:
             listing = "".join(f"\n  {name}={value!r}" for name, value in arguments.items())
             raise AssertionError(f"{error}\nin {self.operator}, slot {slot}:{listing}") from None
+
+    def _size(self, sizes):
+        size = self._choose(sizes)
+        self._random.seed(self._random.getrandbits(64) + size)
+        return size
 
     def _allocate(self, shape, dtype, **roles):
         dtype = dtype or self.dtype

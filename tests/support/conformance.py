@@ -32,7 +32,7 @@ def conformance(operator, dtypes=FLOATS, effort=1.0):
             def choose(options):
                 return data.draw(st.sampled_from(options))
 
-            seed = data.draw(st.integers(0, 2**16))
+            seed = data.draw(st.integers(0, 2**32))
             layout = choose(("dense", "any", "rows", "any"))
             body(Case(operator, device, dtype, seed, layout, choose))
 
