@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <type_traits>
 
 #include "backends/cpu/kernels/registration.h"
@@ -28,12 +30,23 @@ To TruncateToInteger(From value) {
   return static_cast<To>(fits ? static_cast<Through>(value) : kLowest);
 }
 
+// Keeps, in the last bit, whether anything was dropped, so that a second rounding comes out as a
+// single one would.
+float RoundToOdd(double value) {
+  const auto nearest = static_cast<float>(value);
+  if (nearest == value || std::isnan(value)) return nearest;
+  const std::uint32_t overshot = std::abs(nearest) > std::abs(value) ? 1 : 0;
+  return std::bit_cast<float>((std::bit_cast<std::uint32_t>(nearest) - overshot) | 1U);
+}
+
 template <typename To, typename From>
 [[gnu::noinline]] void StoreWide(const From* from, void* out, Index count) {
   auto* to = static_cast<To*>(out);
   for (Index i = 0; i < count; ++i) {
-    if constexpr (rt::kIsHalf<To>) {
-      // PyTorch rounds to f32 first, too.
+    if constexpr (rt::kIsHalf<To> && std::is_same_v<From, double>) {
+      to[i] = To(RoundToOdd(from[i]));
+    } else if constexpr (rt::kIsHalf<To>) {
+      // PyTorch rounds an integer to f32 first, too.
       to[i] = To(static_cast<float>(from[i]));
     } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
                          !std::is_same_v<To, bool>) {
