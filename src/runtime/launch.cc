@@ -13,7 +13,7 @@ namespace infini::rt {
 namespace {
 
 constexpr std::size_t kAlignment = 64;
-constexpr std::size_t kSmallestBlock = std::size_t{1} << 20;
+constexpr std::size_t kSmallestBlock = std::size_t{2} << 20;
 constexpr std::size_t kLargestKeptOnHost = std::size_t{64} << 20;
 
 void* Carve(void*& next, std::size_t& left, std::size_t size) {

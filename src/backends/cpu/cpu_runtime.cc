@@ -63,7 +63,7 @@ class CpuRuntime final : public rt::DeviceRuntime {
   }
 
   void* Allocate(std::size_t size) override {
-    const bool huge = size >= 2 * kHugePage;
+    const bool huge = size >= kHugePage;
     void* memory = nullptr;
     if (posix_memalign(&memory, huge ? kHugePage : kCacheLine, size) != 0) {
       Fail(Error::Kind::kOutOfMemory, "cannot allocate ", size, " bytes on cpu");

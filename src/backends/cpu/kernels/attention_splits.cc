@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backends/cpu/kernels/attention.h"
+#include "backends/cpu/kernels/lookahead.h"
 #include "backends/cpu/kernels/tile.h"
 #include "backends/cpu/kernels/transpose.h"
 #include "backends/cpu/thread_pool.h"
@@ -145,7 +146,7 @@ class SplitAttention {
       ForEachVector(head_size_, [&](Index d, auto lanes) {
         INFINI_UNROLL
         for (int i = 0; i < kKeysPerVector; ++i) {
-          Prefetch<Cache::kLevel2>(upcoming[key + i], (upcoming_offset + d) * Index{sizeof(T)});
+          Prefetch(upcoming[key + i], (upcoming_offset + d) * Index{sizeof(T)});
           const Vec part = lanes.Load(keys_[first + key + i] + bundle.key_offset + d);
           INFINI_UNROLL
           for (int row = 0; row < kRows; ++row) {
@@ -209,7 +210,7 @@ class SplitAttention {
       for (int v = 0; v < kVectors; ++v) {
         const Index column = offset + v * kLanes;
         if (v * kLanes * sizeof(T) % kCacheLine == 0) {
-          Prefetch<Cache::kLevel2>(values_[key + kKeyStep], column * Index{sizeof(T)});
+          Prefetch(values_[key + kKeyStep], column * Index{sizeof(T)});
         }
         const Vec value = lanes.Load(values_[key] + column);
         INFINI_UNROLL

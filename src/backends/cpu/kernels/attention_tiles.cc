@@ -194,7 +194,7 @@ class TiledAttention {
         const Vec bias =
             Load(panel.slope + lane) * Abs(offset + static_cast<float>(first_distance));
         const Vec score = scoring_.Cap(Load(scores)) - bias;
-        Store(scores, (offset >= least) & (offset <= most) ? score : Splat(-kInfinity));
+        Store(scores, ((offset >= least) & (offset <= most)) ? score : Splat(-kInfinity));
       }
     }
   }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "backends/cpu/kernels/lookahead.h"
 #include "backends/cpu/kernels/product.h"
 #include "backends/cpu/kernels/tile.h"
 #include "backends/cpu/thread_pool.h"
@@ -56,7 +57,7 @@ void DotRows(const Matrix& x, const Matrix& y, float* sums) {
     Index k = 0;
     for (; k + kLine <= depth; k += kLine) {
       INFINI_UNROLL
-      for (int s = 0; s < kStreams; ++s) Prefetch<Cache::kLevel2>(streams[s] + k, kPrefetchBytes);
+      for (int s = 0; s < kStreams; ++s) Prefetch(streams[s] + k, kPrefetchBytes);
       INFINI_UNROLL
       for (Index i = 0; i < kLine; i += kLanes) step(k + i, WholeVector());
     }
@@ -78,7 +79,7 @@ void AddColumns(const Matrix& x, const Matrix& y, Index k, float* sums) {
     Vec weights[kDepth];
     INFINI_UNROLL
     for (int d = 0; d < kDepth; ++d) {
-      Prefetch<Cache::kLevel2>(columns + d * stride + i, kDepth * stride * Index{sizeof(T)});
+      Prefetch(columns + d * stride + i, kDepth * stride * Index{sizeof(T)});
       weights[d] = lanes.Load(columns + d * stride + i);
     }
     for (Index row = 0; row < rows; ++row) {

@@ -43,13 +43,4 @@ struct Tile {
   }
 };
 
-// Asks for the cache line `bytes` past `base`, which need not be valid memory.
-enum class Cache : std::uint8_t { kLevel2 = 2, kLevel1 = 3 };
-template <Cache kInto>
-INFINI_INLINE void Prefetch(const void* base, Index bytes = 0) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave its array.
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + bytes),
-                     0, static_cast<int>(kInto));
-}
-
 }  // namespace infini::cpu
