@@ -39,6 +39,7 @@ endif()
 if(INFINI_DEVELOPER)
   enable_testing()
   add_subdirectory(tests/cpp EXCLUDE_FROM_ALL)
+  add_subdirectory(benchmarks EXCLUDE_FROM_ALL)
 endif()
 
 include(cmake/package.cmake)

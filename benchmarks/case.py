@@ -1,0 +1,44 @@
+"""One comparison, and its result."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from .limits import Limit
+from .timing import Work, median_seconds
+
+
+@dataclass(frozen=True)
+class Case:
+    ours: Work
+    peers: Mapping[str, Work] = field(default_factory=dict)
+    # The limit that binds this work, and how much of its kind one call does.
+    limit: Limit | None = None
+    amount: float = 0
+
+
+# By title. A case is made only when it is run, since some hold gigabytes.
+Suite = dict[str, Callable[[], Case]]
+
+
+@dataclass(frozen=True)
+class Result:
+    title: str
+    seconds: float
+    # The fastest peer, and how many times as fast as it ours is.
+    peer: str | None
+    speedup: float
+    limit: Limit | None
+    rate: float
+    limit_rate: float
+
+
+def measure(title: str, case: Case, rounds: int) -> Result:
+    rivals = {"ours": case.ours, **case.peers}
+    if case.limit:
+        rivals["limit"] = case.limit.run
+    seconds = median_seconds(rivals, rounds)
+    ours = seconds["ours"]
+    peer = min(case.peers, key=seconds.__getitem__, default=None)
+    speedup = seconds[peer] / ours if peer else 0
+    limit_rate = case.limit.run() / seconds["limit"] if case.limit else 0
+    return Result(title, ours, peer, speedup, case.limit, case.amount / ours, limit_rate)

@@ -1,0 +1,25 @@
+"""Results as a Markdown table."""
+
+from .case import Result
+
+HEADER = "| Work | Time | Speed against the best peer | Share of the limit |\n|---|---|---|---|"
+
+
+def _duration(seconds: float) -> str:
+    scale, unit = next(
+        (scale, unit)
+        for scale, unit in ((1, "s"), (1e3, "ms"), (1e6, "us"), (1e9, "ns"))
+        if seconds * scale >= 1 or unit == "ns"
+    )
+    return f"{seconds * scale:.{2 if seconds * scale < 10 else 0}f} {unit}"
+
+
+def row(result: Result) -> str:
+    against = f"{result.speedup:.2f} x {result.peer}" if result.peer else ""
+    share = ""
+    if limit := result.limit:
+        share = (
+            f"{result.rate / result.limit_rate:.0%} of {limit.name} "
+            f"({result.rate / 1e9:.1f} of {result.limit_rate / 1e9:.1f} {limit.unit})"
+        )
+    return f"| {result.title} | {_duration(result.seconds)} | {against} | {share} |"
