@@ -87,6 +87,13 @@ nb::object ToNumpy(const Tensor& self) {
   return nb::module_::import_("numpy").attr("from_dlpack")(std::move(host));
 }
 
+nb::object ToArray(const Tensor& self, nb::handle dtype, std::optional<bool> copy) {
+  if (copy == false && self.view.device().type() != rt::Device::Type::kCpu) {
+    FailValue("copy must not be False for a tensor on ", self.view.device());
+  }
+  return nb::module_::import_("numpy").attr("asarray")(ToNumpy(self), dtype, "copy"_a = copy);
+}
+
 IntegerPair DlpackDevice(const Tensor& self) {
   const dlpack::Device device = dlpack::ToDlpack(self.view.device());
   return {static_cast<int>(device.type), device.index};
@@ -135,6 +142,7 @@ void BindTensor(nb::module_& module) {
           "data_ptr",
           [](const Tensor& self) { return reinterpret_cast<std::uintptr_t>(self.view.data()); },
           "The address of the first element.")
+      .def("__array__", ToArray, "dtype"_a = nb::none(), "copy"_a = nb::none())
       .def("__dlpack__", ToDlpack, nb::kw_only(), "stream"_a = nb::none(),
            "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none())
       .def("__dlpack_device__", DlpackDevice)

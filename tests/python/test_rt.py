@@ -149,3 +149,13 @@ def test_backends_cover_every_platform():
 
 def test_the_version_is_the_distribution_s():
     assert infini.__version__ == importlib.metadata.version("infini-stack")
+
+
+def test_numpy_converts_a_tensor(device):
+    tensor = rt.Tensor.from_dlpack(np.arange(3, dtype=np.int16)).to(device)
+    np.testing.assert_array_equal(np.asarray(tensor), np.int16([0, 1, 2]), strict=True)
+    np.testing.assert_array_equal(np.asarray(tensor, "f"), np.float32([0, 1, 2]), strict=True)
+    assert (np.asarray(tensor).ctypes.data == tensor.data_ptr()) == (device == "cpu")
+    assert np.array(tensor).ctypes.data != tensor.data_ptr()
+    with pytest.raises(ValueError, match="copy"):
+        np.asarray(tensor, "f", copy=False)
