@@ -1,5 +1,7 @@
 import json
 
+import infini
+
 
 def test_doctor_reports_the_settings_in_force(start):
     process = start("doctor", "--json", INFINI_NUM_THREADS="3", INFINI_CPU_ISA="portable")
@@ -17,3 +19,15 @@ def test_doctor_prints_each_backend_with_its_devices_or_its_error(run):
     for backend in backends:
         for fact in (backend["name"], backend["error"] or "loaded", *backend["devices"]):
             assert fact in out
+
+
+def test_doctor_reports_a_bad_thread_count(start):
+    process = start("doctor", INFINI_NUM_THREADS="abc")
+    out = process.communicate()[0].decode()
+    assert process.returncode == 0
+    assert "threads: unknown" in out
+    assert "INFINI_NUM_THREADS must be" in out
+
+
+def test_version(run):
+    assert run("--version") == (0, f"infini {infini.__version__}\n", "")

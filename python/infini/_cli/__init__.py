@@ -1,55 +1,37 @@
-"""The `infini` command. A subcommand is a module with `add_arguments` and `run`.
+"""The `infini` command. It takes charge of Ctrl-C before it imports anything slow."""
 
-Subcommands import what they need inside `run`, so that each starts quickly.
-"""
-
-import argparse
 import os
 import signal
-import sys
-import warnings
 from collections.abc import Sequence
-from typing import NoReturn
+from types import FrameType
 
-from . import doctor, generate
-
-_COMMANDS = {"generate": generate, "doctor": doctor}
-_EXPECTED_ERRORS = (ImportError, MemoryError, OSError, RuntimeError, TypeError, ValueError)
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        _report("error", f"{message} (see `{self.prog} --help`)")
-        self.exit(2)
-
-
-def _report(level: str, message: object) -> None:
-    print(f"infini: {level}:", *str(message).split(), file=sys.stderr)
-
-
-def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    parser = _Parser(prog="infini", description="Runs language models on Infini Stack.")
-    commands = parser.add_subparsers(dest="command", required=True)
-    for name, module in _COMMANDS.items():
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
-        module.add_arguments(command)
-    return parser.parse_args(argv)
+_INTERRUPTED = 128 + signal.SIGINT
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parse(argv)
+    interrupted = False
+
+    def interrupt(_: int, frame: FrameType | None) -> None:
+        nonlocal interrupted
+        interrupted = True
+        # A module that is being imported may swallow the exception, or print one of its own.
+        while frame is not None:
+            if frame.f_code.co_filename.startswith("<frozen importlib"):
+                os._exit(_INTERRUPTED)
+            frame = frame.f_back
+        raise KeyboardInterrupt
+
+    previous = signal.getsignal(signal.SIGINT)
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _report("warning", message)
-            _COMMANDS[arguments.command].run(arguments)
-        sys.stdout.flush()
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
-    except BrokenPipeError:
-        # Python flushes once more as it exits, and would complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
-    except _EXPECTED_ERRORS as error:
-        _report("error", str(error) or type(error).__name__)
-        return 1
-    return 0
+        if previous != signal.SIG_IGN:  # A background job goes on ignoring it.
+            signal.signal(signal.SIGINT, interrupt)
+        from .commands import run
+
+        status = run(argv, lambda: interrupted)
+    except BaseException:
+        if interrupted:
+            return _INTERRUPTED
+        raise
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    return _INTERRUPTED if interrupted else status

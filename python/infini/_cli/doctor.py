@@ -18,15 +18,22 @@ def run(arguments: argparse.Namespace) -> None:
     report = {
         "version": _core.__version__,
         "instruction_set": cpu["details"].get("instruction_set"),
-        "threads": _core.get_num_threads(),
+        "threads": _threads(),
         "backends": backends,
     }
     print(json.dumps(report) if arguments.json else "\n".join(_lines(report)))
 
 
+def _threads() -> int | None:
+    try:
+        return _core.get_num_threads()
+    except ValueError:  # The CPU backend's error says why.
+        return None
+
+
 def _lines(report: dict[str, Any]) -> Iterator[str]:
     yield f"Infini Stack {report['version']}"
-    yield f"threads: {report['threads']}"
+    yield f"threads: {report['threads'] or 'unknown'}"
     for backend in report["backends"]:
         state = "loaded" if backend["loaded"] else f"not loaded: {backend['error']}"
         yield f"{backend['name']}: {state}"

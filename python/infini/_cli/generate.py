@@ -63,6 +63,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _read_prompt() -> str:
+    if sys.stdin is None:  # It was closed.
+        return ""
     if sys.stdin.isatty():
         print("Prompt: ", end="", file=sys.stderr, flush=True)
         data = sys.stdin.buffer.readline()

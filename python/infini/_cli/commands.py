@@ -1,0 +1,57 @@
+"""The command line. A subcommand is a module with `add_arguments` and `run`.
+
+Subcommands import what they need inside `run`, so that each starts quickly.
+"""
+
+import argparse
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from infini import __version__
+
+from . import doctor, generate
+
+_COMMANDS = {"generate": generate, "doctor": doctor}
+_EXPECTED_ERRORS = (ImportError, MemoryError, OSError, RuntimeError, TypeError, ValueError)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        _report("error", f"{message} (see `{self.prog} --help`)")
+        self.exit(2)
+
+
+def _report(level: str, message: object) -> None:
+    print(f"infini: {level}:", *str(message).split(), file=sys.stderr)
+
+
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _Parser(prog="infini", description="Runs language models on Infini Stack.")
+    parser.add_argument("--version", action="version", version=f"infini {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, module in _COMMANDS.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+    return parser.parse_args(argv)
+
+
+def run(argv: Sequence[str] | None, interrupted: Callable[[], bool]) -> int:
+    arguments = _parse(argv)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _report("warning", message)
+            _COMMANDS[arguments.command].run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes once more as it exits, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except _EXPECTED_ERRORS as error:
+        if not interrupted():
+            _report("error", str(error) or type(error).__name__)
+        return 1
+    return 0
