@@ -14,7 +14,7 @@ def checkpoint(tmp_path_factory):
     folder = tmp_path_factory.mktemp("checkpoint")
     save_llama(folder)
     save_tokenizer(folder)
-    edit_json(folder / "config.json", max_position_embeddings=10**6)
+    edit_json(folder / "config.json", max_position_embeddings=10**6, eos_token_id=[])
     return folder
 
 

@@ -1,9 +1,11 @@
 import json
 import re
+import shutil
 import signal
 
 import pytest
 from infini.llm import Model
+from support.checkpoints import edit_json
 
 
 def test_json_is_all_that_is_printed(run, checkpoint):
@@ -66,3 +68,28 @@ def test_a_mistake_gets_one_line(run, checkpoint, arguments, cause):
     assert status != 0
     assert out == ""
     assert re.fullmatch(f"infini: error: .*{cause}.*\n", err)
+
+
+@pytest.mark.parametrize("reaction", ["pass", "raise ImportError('broken')"])
+def test_ctrl_c_during_an_import_stops_cleanly(start, checkpoint, tmp_path, reaction):
+    (tmp_path / "tokenizers.py").write_text(
+        f"import signal\ntry: signal.raise_signal(signal.SIGINT)\nexcept BaseException: {reaction}"
+    )
+    process = start("generate", "Hi", "--model", checkpoint, PYTHONPATH=str(tmp_path))
+    assert (*process.communicate(), process.returncode) == (b"", b"", 130)
+
+
+def test_a_closed_standard_input_is_an_empty_prompt(run, checkpoint, monkeypatch):
+    monkeypatch.setattr("sys.stdin", None)
+    status, _, err = run("generate", "--model", checkpoint)
+    assert status == 1
+    assert "the prompt is empty" in err
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_missing_template_is_mentioned_unless_raw(run, checkpoint, tmp_path):
+    folder = shutil.copytree(checkpoint, tmp_path / "base")
+    edit_json(folder / "tokenizer_config.json", chat_template=None)
+    arguments = ("generate", "Hi", "--model", folder, "--json", "--max-new-tokens=1")
+    assert re.fullmatch("infini: warning: .*no chat template.*\n", run(*arguments)[2])
+    assert run(*arguments, "--raw")[::2] == (0, "")

@@ -18,6 +18,9 @@ def hub(checkpoint, tmp_path, start):
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
             requests.append(self.path)
+            if self.path.startswith("/me/forbidden/"):
+                self.send_error(403)
+                return b""
             path = checkpoint / self.path.rpartition("/")[2]
             known = self.path.startswith("/me/small/resolve/")
             found = known and path.is_file()
@@ -82,3 +85,9 @@ def test_a_missing_model(hub, offline, cause):
     assert (status, out, err.count("\n")) == (1, "", 1)
     assert "me/absent" in err
     assert cause in err
+
+
+def test_a_refusal_names_its_status(hub):
+    status, _, err = hub.generate("me/forbidden")
+    assert status == 1
+    assert "HTTP status 403" in err

@@ -4,16 +4,16 @@ from types import SimpleNamespace
 import pytest
 from infini import rt
 from infini.llm import Model
-from support.checkpoints import save_llama, save_tokenizer
+from support.checkpoints import edit_json, save_llama, save_tokenizer
 
 
 @pytest.fixture(scope="session")
 def small(tmp_path_factory):
     """A checkpoint that no test changes."""
     folder = tmp_path_factory.mktemp("small")
-    return SimpleNamespace(
-        folder=folder, reference=save_llama(folder), tokenizer=save_tokenizer(folder)
-    )
+    reference = save_llama(folder)
+    edit_json(folder / "config.json", eos_token_id=[])
+    return SimpleNamespace(folder=folder, reference=reference, tokenizer=save_tokenizer(folder))
 
 
 @pytest.fixture

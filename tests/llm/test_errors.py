@@ -129,3 +129,16 @@ def test_bad_tokens_leave_the_model_usable(small, tokens, error, message):
 def test_bad_generate_arguments_are_refused_at_the_call(small, arguments, message):
     with pytest.raises(ValueError, match=message):
         Model.load(small.folder).generate(**{"prompt": "Hi"} | arguments)
+
+
+def test_the_constructor_points_to_load():
+    with pytest.raises(TypeError, match=r"Model\.load"):
+        Model("me/small")
+
+
+def test_only_stop_tokens_may_be_a_set(small):
+    model = Model.load(small.folder)
+    for call in (model.logits, model.generate):
+        with pytest.raises(TypeError, match=r"ordered sequence.*set"):
+            call({1, 2})
+    assert model.generate([1], stop_token_ids=set(range(model.vocab_size))).finish() == ""

@@ -37,7 +37,8 @@ def test_the_template_may_be_named_in_its_own_file_or_absent(small, folder):
     edit_json(config, chat_template=named)
     assert prompt_ids(folder) == prompt_ids(small.folder)
     edit_json(config, chat_template=None)
-    assert prompt_ids(folder) == prompt_ids(small.folder, raw=True)
+    with pytest.warns(UserWarning, match="no chat template"):
+        assert prompt_ids(folder) == prompt_ids(small.folder, raw=True)
     (folder / "chat_template.jinja").write_text(CHAT_TEMPLATE, "utf-8-sig", newline="\r\n")
     assert prompt_ids(folder) == prompt_ids(small.folder)
 
@@ -55,6 +56,8 @@ def test_a_user_cannot_end_their_own_turn(small):
     [
         ("{{ raise_exception('no users') }}", "no users"),
         ("{{ messages.append(1) }}", "unsafe"),
+        ("", "leaves out the user's message"),
+        ("<turn>{{ messages[0].text }}", "leaves out the user's message"),
         ("{% if %}", "Expected an expression"),
     ],
 )
@@ -90,3 +93,44 @@ def test_streaming_keeps_spaces_and_byte_fallback(tmp_path):
 def test_the_pieces_add_up_to_the_decoded_tokens(small):
     generation = Model.load(small.folder).generate("Hi", max_new_tokens=80, temperature=2, seed=0)
     assert "".join(generation) == generation.text == small.tokenizer.decode(generation.token_ids)
+
+
+@pytest.fixture
+def metaspace(folder):
+    """Gives `folder` a SentencePiece-style tokenizer, in which all but a few tokens are words."""
+    pieces = [*"▁<>/sUAa", *(f"▁w{index}" for index in range(253))]
+    backend = tokenizers.Tokenizer(tokenizers.models.BPE({p: i for i, p in enumerate(pieces)}, []))
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
+    backend.decoder = tokenizers.decoders.Metaspace(prepend_scheme="first")
+    backend.add_special_tokens(["<s>", tokenizers.AddedToken("</s>", rstrip=True)])
+    backend.save(str(folder / "tokenizer.json"))
+    (folder / "chat_template.jinja").write_text("<s>U{{ messages[0].content }}</s> A")
+    return backend
+
+
+@pytest.mark.parametrize(("prompt", "raw"), [("a", True), ([7], False), ("a", False)])
+def test_only_a_continuation_keeps_its_leading_space(folder, metaspace, prompt, raw):
+    generation = Model.load(folder).generate(prompt, raw=raw, max_new_tokens=1)
+    text = generation.finish()
+    word = metaspace.id_to_token(generation.token_ids[0])
+    assert word.startswith("▁w")
+    assert text == word.replace("▁", "" if (prompt, raw) == ("a", False) else " ")
+
+
+@pytest.mark.parametrize("prompt", ["a", "a<s>", "</s>a<s><s>"])
+def test_the_template_has_the_same_tokens_whatever_the_message(folder, metaspace, prompt):
+    tokens = [metaspace.id_to_token(token) for token in prompt_ids(folder, prompt)]
+    assert tokens == ["<s>", "U", *prompt, "</s>", "A"]
+
+
+def test_the_tokenizers_end_token_stops_only_where_the_configs_have_none(small, folder):
+    def answer():
+        generation = Model.load(folder).generate([1, 2], max_new_tokens=4)
+        generation.finish()
+        return generation.token_ids
+
+    first = answer()[0]
+    edit_json(folder / "tokenizer_config.json", eos_token=small.tokenizer.id_to_token(first))
+    assert len(answer()) == 4
+    edit_json(folder / "config.json", eos_token_id=None)
+    assert answer() == [first]

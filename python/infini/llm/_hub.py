@@ -32,6 +32,7 @@ class HubFiles(Files):
         super().__init__(name)
         self._commit: str | None = None
         self._offline = False
+        self._obstacle = "Hugging Face cannot be reached"
         absent = f"model {name} is not a folder"
         try:
             config = self.find(CONFIG)
@@ -46,14 +47,14 @@ class HubFiles(Files):
                 f"{absent}, and was not found on Hugging Face (a private one needs `hf auth login`)"
             ) from error
         if config is None:
-            cause = "is not cached, and Hugging Face cannot be reached"
+            cause = f"is not cached, and {self._obstacle}"
             raise FileNotFoundError(
                 f"{absent}, {cause if self._offline else f'and has no {CONFIG} on Hugging Face'}"
             )
         self._commit = config.parent.name
 
     def missing(self, what: str) -> FileNotFoundError:
-        cause = " in the cache, and Hugging Face cannot be reached" if self._offline else ""
+        cause = f" in the cache, and {self._obstacle}" if self._offline else ""
         return super().missing(what + cause)
 
     def find(self, filename: str) -> Path | None:
@@ -70,8 +71,11 @@ class HubFiles(Files):
             return Path(
                 hf_hub_download(self.name, filename, revision=self._commit, tqdm_class=_Progress)
             )
-        except errors.LocalEntryNotFoundError:
+        except errors.LocalEntryNotFoundError as error:
             self._offline = True
+            if isinstance(error.__cause__, errors.HfHubHTTPError):
+                status = error.__cause__.response.status_code
+                self._obstacle = f"Hugging Face answered with HTTP status {status}"
         except errors.EntryNotFoundError:
             pass
         except (OSError, ValueError):

@@ -1,7 +1,8 @@
 """A loaded model."""
 
 import os
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Mapping, Set
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +33,10 @@ def _dtype_name(dtype: object) -> str:
 class Model:
     """A language model on one or more devices. `Model.load` makes it; threads may share it."""
 
-    def __init__(self, files: _files.Files, device: str, tp: int, dtype: str | None) -> None:
+    def __init__(self, *_: object, **__: object) -> None:
+        raise TypeError("a Model is made by Model.load(id_or_folder), not by Model(...)")
+
+    def _open(self, files: _files.Files, device: str, tp: int, dtype: str | None) -> None:
         config = Settings.read(files.require(_files.CONFIG))
         self._architecture, names = _families.describe(config)
         # Everything that can be refused from the small files is, before the weights are fetched.
@@ -58,7 +62,9 @@ class Model:
         tp = _numbers.integer("tp", tp, 1, _numbers.LARGEST_COUNT)
         activations = None if dtype is None else _dtype_name(dtype)
         rt.capabilities(device)  # Refuses an absent device before anything is downloaded.
-        return cls(_files.locate(id_or_folder), device, tp, activations)
+        model = cls.__new__(cls)
+        model._open(_files.locate(id_or_folder), device, tp, activations)
+        return model
 
     @property
     def context_length(self) -> int:
@@ -100,10 +106,15 @@ class Model:
         left as None follows the model's own settings. A temperature of 0 is greedy.
         """
         options = Options(max_new_tokens, temperature, top_k, top_p, seed)
+        templated = False
         if not isinstance(prompt, str):
             tokens = self._checked("prompt", prompt)
         elif prompt:
             tokens = self._tokenizer.encode(prompt, raw=raw, context=self.context_length)
+            templated = not raw and self._tokenizer.has_template
+            if not raw and not templated:
+                message = "the model has no chat template, so it continues the prompt as raw text"
+                warnings.warn(message, stacklevel=2)
         else:
             tokens = []
         if not tokens:
@@ -117,7 +128,10 @@ class Model:
         self._decoder.check_tokens(tokens)
         stops = self._defaults.stop_token_ids
         if stop_token_ids is not None:
-            stops = frozenset(self._checked("stop_token_ids", stop_token_ids))
+            stops = frozenset(self._checked("stop_token_ids", stop_token_ids, ordered=False))
+        elif stops is None:
+            stops = self._tokenizer.end_token_ids
+        stream = TextStream(self._tokenizer, () if templated else tokens)
         reason: FinishReason = "length" if max_new_tokens <= room else "context"
         return Generation(
             _core.DecoderSequence(self._decoder),
@@ -125,10 +139,13 @@ class Model:
             options.sampling(self._defaults),
             stops,
             (min(max_new_tokens, room), reason),
-            TextStream(self._tokenizer) if self._tokenizer.exists else None,
+            stream if self._tokenizer.exists else None,
         )
 
-    def _checked(self, name: str, token_ids: Iterable[int]) -> list[int]:
+    def _checked(self, name: str, token_ids: Iterable[int], ordered: bool = True) -> list[int]:
+        if ordered and isinstance(token_ids, Set | Mapping):
+            kind = type(token_ids).__name__
+            raise TypeError(f"{name} must be an ordered sequence of token ids, but is a {kind}")
         # The elements of a framework's tensor are tensors, not integers.
         values = token_ids.tolist() if hasattr(token_ids, "tolist") else token_ids
         if isinstance(values, str | bytes) or not isinstance(values, Iterable):

@@ -44,7 +44,8 @@ class Defaults:
         self.temperature = sampling.real("temperature", 1.0)
         self.top_k = sampling.count("top_k", 0, lowest=0)
         self.top_p = sampling.real("top_p", 1.0, highest=1)
-        self.stop_token_ids = _end_tokens(generation) | _end_tokens(config)
+        stated = "eos_token_id" in generation.values | config.values
+        self.stop_token_ids = _end_tokens(generation) | _end_tokens(config) if stated else None
         for key, neutral in _NOT_APPLIED.items():
             if generation.get(key, neutral) != neutral:
                 message = f"{generation.origin}: {key} is not supported, and is not applied"

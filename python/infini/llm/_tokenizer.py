@@ -3,6 +3,7 @@
 import copy
 import re
 import secrets
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -29,6 +30,17 @@ class Tokenizer:
     def exists(self) -> bool:
         return self._vocabulary_file is not None
 
+    @property
+    def has_template(self) -> bool:
+        return self._template is not None
+
+    @property
+    def end_token_ids(self) -> frozenset[int]:
+        """The id of `eos_token`, if there is one."""
+        name = self._named_tokens.get("eos_token") if self.exists else None
+        token_id = self._backend.token_to_id(name) if name else None
+        return frozenset(() if token_id is None else [token_id])
+
     def encode(self, text: str, *, raw: bool, context: int) -> list[int]:
         """Unless `raw`, the text is a user's turn in the chat template, if there is one."""
         try:
@@ -49,34 +61,34 @@ class Tokenizer:
         return str(self._backend.decode(token_ids, skip_special_tokens=True))
 
     def _encode_turn(self, template: str, text: str) -> list[int]:
-        if not any(marker in text for marker in self._markers):
+        probe = str(secrets.randbits(64))
+        if probe not in self._render(template, probe):
+            raise ValueError(
+                f"the chat template of model {self._files.name} leaves out the user's message; "
+                "use raw mode to do without it"
+            )
+        added = self._backend.get_added_tokens_decoder().values()
+        if not any(token.special and token.content in text for token in added):
             rendered = self._render(template, text)
             return list(self._backend.encode(rendered, add_special_tokens=False).ids)
 
-        # The user's words stay text: only the template's own markers become special tokens.
-        stand_in = secrets.token_hex()
-        pattern = "|".join(map(re.escape, sorted(self._markers, key=len, reverse=True)))
-        hidden = re.sub(pattern, lambda found: f"{stand_in}{self._markers[found[0]]};", text)
-        spellings = {f"{token};": marker for marker, token in self._markers.items()}
-        token_ids: list[int] = []
-        for part in re.split(f"({pattern})", self._render(template, hidden)):
-            if part in self._markers:
-                token_ids.append(self._markers[part])
-            else:
-                words = re.sub(rf"{stand_in}(\d+;)", lambda found: spellings[found[1]], part)
-                token_ids += self._literal_backend.encode(words, add_special_tokens=False).ids
-        return token_ids
+        # The second swap restores the user's words, and renames only the template's own markers.
+        renamed = self._renamed
+        return renamed.encode(renamed.swap(self._render(template, renamed.swap(text))))
 
     def _render(self, template: str, text: str) -> str:
         from ._chat_template import render
 
+        return render(template, [{"role": "user", "content": text}], self._named_tokens)
+
+    @cached_property
+    def _named_tokens(self) -> dict[str, str]:
         named = Settings.read(self._special_tokens_file).values | self._config.values
-        special_tokens = {
-            key: value.get("content", "") if isinstance(value, dict) else value
+        return {
+            key: str(value.get("content", "")) if isinstance(value, dict) else value
             for key, value in named.items()
             if key.endswith("_token") and isinstance(value, str | dict)
         }
-        return render(template, [{"role": "user", "content": text}], special_tokens)
 
     @cached_property
     def _backend(self) -> tokenizers.Tokenizer:
@@ -91,15 +103,8 @@ class Tokenizer:
         return backend
 
     @cached_property
-    def _literal_backend(self) -> tokenizers.Tokenizer:
-        backend = copy.deepcopy(self._backend)
-        backend.encode_special_tokens = True
-        return backend
-
-    @cached_property
-    def _markers(self) -> dict[str, int]:
-        added = self._backend.get_added_tokens_decoder()
-        return {token.content: token_id for token_id, token in added.items() if token.special}
+    def _renamed(self) -> "_RenamedTokenizer":
+        return _RenamedTokenizer(self._backend)
 
     @cached_property
     def _longest_token(self) -> int:
@@ -122,6 +127,43 @@ class Tokenizer:
         raise ValueError(f"{self._config.origin}: chat_template has no default template")
 
 
+class _RenamedTokenizer:
+    """Knows special tokens only by unguessable stand-ins, so their spellings are ordinary text."""
+
+    def __init__(self, original: tokenizers.Tokenizer) -> None:
+        self._backend = copy.deepcopy(original)
+        self._backend.encode_special_tokens = True
+        added = original.get_added_tokens_decoder()
+        markers = {token_id: token for token_id, token in added.items() if token.special}
+        stand_ins = {token_id: f"<{secrets.token_hex(16)}>" for token_id in markers}
+        self._backend.add_tokens(
+            [
+                tokenizers.AddedToken(
+                    stand_ins[token_id],
+                    single_word=token.single_word,
+                    lstrip=token.lstrip,
+                    rstrip=token.rstrip,
+                    normalized=token.normalized,
+                )
+                for token_id, token in markers.items()
+            ]
+        )
+        self._original_ids = {
+            self._backend.token_to_id(name): token_id for token_id, name in stand_ins.items()
+        }
+        self._swaps = {markers[token_id].content: name for token_id, name in stand_ins.items()}
+        self._swaps |= {name: marker for marker, name in self._swaps.items()}
+        self._pattern = "|".join(map(re.escape, sorted(self._swaps, key=len, reverse=True)))
+
+    def swap(self, text: str) -> str:
+        """Turns special tokens into their stand-ins, and stand-ins back."""
+        return re.sub(self._pattern, lambda found: self._swaps[found[0]], text)
+
+    def encode(self, text: str) -> list[int]:
+        token_ids = self._backend.encode(text, add_special_tokens=False).ids
+        return [self._original_ids.get(token_id, token_id) for token_id in token_ids]
+
+
 def _read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
@@ -132,10 +174,11 @@ def _read_text(path: Path) -> str:
 class TextStream:
     """Turns tokens into text as they come, and holds back a character until it is whole."""
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
+    def __init__(self, tokenizer: Tokenizer, preceding: Sequence[int] = ()) -> None:
+        """The text continues that of `preceding`, so its first word keeps its space."""
         self._tokenizer = tokenizer
         # A token's text can depend on what precedes it, so the latest piece is decoded again.
-        self._shown: list[int] = []
+        self._shown = list(preceding)
         self._held: list[int] = []
 
     def push(self, token_id: int) -> str:
