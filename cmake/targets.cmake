@@ -28,7 +28,7 @@ add_library(infini_private INTERFACE)
 target_include_directories(infini_private INTERFACE
   ${PROJECT_SOURCE_DIR}/src ${INFINI_GENERATED_DIR}/src)
 target_compile_definitions(infini_private INTERFACE INFINI_VERSION="${PROJECT_VERSION}")
-target_compile_options(infini_private INTERFACE -Wall -Wextra)
+target_compile_options(infini_private INTERFACE -Wall -Wextra -fno-plt)
 target_link_libraries(infini_private INTERFACE Threads::Threads)
 
 function(_infini_install_shared target folder rpath)

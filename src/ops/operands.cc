@@ -28,8 +28,7 @@ ByteRange CheckedRange(const Field& field, const Tensor& tensor) {
 }  // namespace
 
 bool Operands::Operand::Meets(const Operand& other) const {
-  return ByteRange{begin, end}.Meets({other.begin, other.end}) &&
-         ShareMemory(tensor->device(), other.tensor->device()) && Overlaps(*tensor, *other.tensor);
+  return IsNear(other) && ShareMemory(tensor->device(), other.tensor->device()) && Overlaps(*tensor, *other.tensor);
 }
 
 // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): `inline_` is filled as it is used.
@@ -97,8 +96,8 @@ void Operands::ProtectInputs(rt::Launch& launch) {
     if (!output.written) continue;
     for (Operand& input : all_) {
       Tensor& tensor = *input.tensor;
-      if (input.written || (input.field->in_place && IsSameView(tensor, *output.tensor)) ||
-          !input.Meets(output)) {
+      if (input.written || !input.IsNear(output) ||
+          (input.field->in_place && IsSameView(tensor, *output.tensor)) || !input.Meets(output)) {
         continue;
       }
       const std::size_t size = input.end - input.begin;

@@ -37,6 +37,10 @@ class Operands {
     std::uintptr_t end;
     bool written;
 
+    // The first looks at address ranges alone, and so is much quicker.
+    bool IsNear(const Operand& other) const {
+      return ByteRange{begin, end}.Meets({other.begin, other.end});
+    }
     bool Meets(const Operand& other) const;
   };
 

@@ -6,15 +6,13 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 
 #include "runtime/fail.h"
 
 namespace infini::python {
 namespace {
-
-using Shape = rt::TensorView::Shape;
-using Strides = rt::TensorView::Strides;
 
 class StableAbi {
  public:
@@ -70,7 +68,9 @@ class StableAbi {
     if (storage_is_null) return false;
     const rt::Device device =
         type == cpu_ ? rt::Device() : rt::Device(rt::Device::TypeFromString("cuda"), index);
-    view = {data, Shape(sizes, sizes + rank), dtype, device, Strides(strides, strides + rank)};
+    // In place: moving a view that was just written stalls on its own stores.
+    std::destroy_at(&view);
+    std::construct_at(&view, data, std::span(sizes, rank), dtype, device, std::span(strides, rank));
     return true;
   }
 

@@ -10,11 +10,11 @@ using Strides = TensorView::Strides;
 
 std::int64_t Wrap(std::int64_t axis, std::int64_t rank) { return axis < 0 ? axis + rank : axis; }
 
-TensorView Restride(const TensorView& tensor, Shape shape, Strides strides,
+TensorView Restride(const TensorView& tensor, const Shape& shape, const Strides& strides,
                     std::int64_t offset = 0) {
   // An empty tensor may have no memory to point into.
   void* data = tensor.numel() == 0 ? tensor.data() : Address(tensor, offset);
-  return {data, std::move(shape), tensor.dtype(), tensor.device(), std::move(strides)};
+  return {data, shape, tensor.dtype(), tensor.device(), strides};
 }
 
 }  // namespace
@@ -23,7 +23,7 @@ TensorView Narrow(const TensorView& tensor, std::int64_t axis, std::int64_t star
                   std::int64_t length) {
   Shape shape = tensor.shape();
   shape[Wrap(axis, Rank(tensor))] = length;
-  return Restride(tensor, std::move(shape), tensor.strides(), start * tensor.stride(axis));
+  return Restride(tensor, shape, tensor.strides(), start * tensor.stride(axis));
 }
 
 TensorView Select(const TensorView& tensor, std::int64_t axis, std::int64_t index) {
@@ -32,7 +32,7 @@ TensorView Select(const TensorView& tensor, std::int64_t axis, std::int64_t inde
   Strides strides = tensor.strides();
   shape.erase(shape.begin() + axis);
   strides.erase(strides.begin() + axis);
-  return Restride(tensor, std::move(shape), std::move(strides), index * tensor.stride(axis));
+  return Restride(tensor, shape, strides, index * tensor.stride(axis));
 }
 
 TensorView Transpose(const TensorView& tensor, std::int64_t a, std::int64_t b) {
@@ -42,7 +42,7 @@ TensorView Transpose(const TensorView& tensor, std::int64_t a, std::int64_t b) {
   Strides strides = tensor.strides();
   std::swap(shape[a], shape[b]);
   std::swap(strides[a], strides[b]);
-  return Restride(tensor, std::move(shape), std::move(strides));
+  return Restride(tensor, shape, strides);
 }
 
 TensorView Unsqueeze(const TensorView& tensor, std::int64_t axis) {
@@ -51,7 +51,7 @@ TensorView Unsqueeze(const TensorView& tensor, std::int64_t axis) {
   Strides strides = tensor.strides();
   shape.insert(shape.begin() + axis, 1);
   strides.insert(strides.begin() + axis, 1);
-  return Restride(tensor, std::move(shape), std::move(strides));
+  return Restride(tensor, shape, strides);
 }
 
 TensorView SplitAxis(const TensorView& tensor, std::int64_t axis, std::int64_t outer,
@@ -62,7 +62,7 @@ TensorView SplitAxis(const TensorView& tensor, std::int64_t axis, std::int64_t o
   shape[axis] = inner;
   shape.insert(shape.begin() + axis, outer);
   strides.insert(strides.begin() + axis, inner * tensor.stride(axis));
-  return Restride(tensor, std::move(shape), std::move(strides));
+  return Restride(tensor, shape, strides);
 }
 
 TensorView Expand(const TensorView& tensor, const Shape& shape) {
@@ -71,7 +71,7 @@ TensorView Expand(const TensorView& tensor, const Shape& shape) {
   for (std::size_t axis = 0; axis < tensor.ndim(); ++axis) {
     if (tensor.shape()[axis] != 1) strides[added + axis] = tensor.strides()[axis];
   }
-  return Restride(tensor, shape, std::move(strides));
+  return Restride(tensor, shape, strides);
 }
 
 std::optional<TensorView> AsMatrix(const TensorView& tensor) {

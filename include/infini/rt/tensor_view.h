@@ -29,10 +29,13 @@ class INFINI_EXPORT TensorView {
   TensorView(void* data, Shape shape, Device device)
       : TensorView(data, std::move(shape), DataType::kFloat32, device) {}
 
-  TensorView(void* data, Shape shape, DataType dtype, Device device, Strides strides)
+  // `shape` and `strides` are any containers of integers, or braced lists.
+  template <typename ShapeLike = Shape, typename StridesLike = Strides>
+  TensorView(void* data, const ShapeLike& shape, DataType dtype, Device device,
+             const StridesLike& strides)
       : data_(data),
-        shape_(std::move(shape)),
-        strides_(std::move(strides)),
+        shape_(shape),
+        strides_(strides),
         dtype_(dtype),
         device_(device) {
     if (shape_.size() != strides_.size()) ThrowStrideCount();
