@@ -3,6 +3,7 @@
 
 #include <sched.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -58,11 +59,21 @@ class Signal {
   template <typename Condition>
   static bool AwaitBriefly(const Condition& ready) {
     if (Spin(ready)) return true;
-    const auto deadline = Clock::now() + std::chrono::microseconds(300);
-    do {
-      sched_yield();
+    // A yield to a thread that never waits loses a whole time slice, where a sleeper would be let
+    // back in when woken. After such a loss, this thread goes straight to sleep for a while.
+    thread_local Clock::time_point yields_resume;
+    auto now = Clock::now();
+    const bool yields = now >= yields_resume;
+    const auto deadline = now + std::chrono::microseconds(yields ? 300 : 20);
+    while (now < deadline) {
+      if (yields) sched_yield();
+      const auto lost = Clock::now() - now;
+      now += lost;
+      if (yields && lost > std::chrono::microseconds(700)) {
+        yields_resume = now + std::min<Clock::duration>(16 * lost, std::chrono::milliseconds(100));
+      }
       if (Spin(ready)) return true;
-    } while (Clock::now() < deadline);
+    }
     return false;
   }
 
