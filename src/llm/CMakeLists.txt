@@ -3,5 +3,4 @@ add_library(infinillm STATIC
   communicator.cc decoder.cc device.cc head.cc kv_cache.cc rank.cc rank_group.cc
   rank_threads.cc
   rotary_table.cc shard.cc step_inputs.cc weight_store.cc weights.cc)
-add_dependencies(infinillm infini_generated)
 target_link_libraries(infinillm PUBLIC infiniops infiniccl PRIVATE infini_private)

@@ -12,7 +12,7 @@ def main() -> None:
     files = {
         "include/infini/ops/operators.h": cpp_api.header(OPERATORS),
         "src/ops/operators.cc": cpp_api.source(OPERATORS),
-        "src/ops/args.h": cpp_schema.args_header(OPERATORS),
+        **{f"src/ops/args/{op.name}.h": cpp_schema.args_header(op) for op in OPERATORS},
         "src/ops/checks.h": cpp_schema.checks_header(OPERATORS),
         "src/ops/schemas.cc": cpp_schema.tables(OPERATORS),
         "python/ops.pyi": python_stub.stub(OPERATORS),

@@ -1,9 +1,9 @@
-// All that a backend sees of the operators: their argument structs, and how to offer a kernel.
+// How a backend offers a kernel. It sees an operator only through "ops/args/<name>.h".
 #pragma once
 
 #include <cstddef>
+#include <type_traits>
 
-#include "ops/args.h"
 #include "runtime/backend.h"
 
 namespace infini::ops {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "ops/args.h"
+#include "ops/args/flash_attn_with_kvcache.h"
 #include "runtime/views.h"
 
 namespace infini::ops {

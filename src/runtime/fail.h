@@ -33,7 +33,7 @@ std::string Join(const Range& items, std::string_view separator = ", ") {
 
 template <typename T>
 std::string Text(const rt::detail::SmallVector<T>& values) {
-  return "[" + Join(values) + "]";
+  return Text("[").append(Join(values)).append("]");
 }
 
 template <typename... Parts>

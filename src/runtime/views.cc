@@ -45,6 +45,12 @@ TensorView Transpose(const TensorView& tensor, std::int64_t a, std::int64_t b) {
   return Restride(tensor, shape, strides);
 }
 
+TensorView MoveToLast(const TensorView& tensor, std::int64_t axis) {
+  if (tensor.ndim() == 0) return Unsqueeze(tensor, 0);
+  axis = Wrap(axis, Rank(tensor));
+  return Select(Transpose(Unsqueeze(tensor, -1), axis, -1), axis, 0);
+}
+
 TensorView Unsqueeze(const TensorView& tensor, std::int64_t axis) {
   axis = Wrap(axis, Rank(tensor) + 1);
   Shape shape = tensor.shape();

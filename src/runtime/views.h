@@ -47,6 +47,8 @@ INFINI_EXPORT TensorView Narrow(const TensorView& tensor, std::int64_t axis, std
 // One entry of an axis, which is dropped.
 INFINI_EXPORT TensorView Select(const TensorView& tensor, std::int64_t axis, std::int64_t index);
 INFINI_EXPORT TensorView Transpose(const TensorView& tensor, std::int64_t a, std::int64_t b);
+// With one axis moved to the end. A 0-d tensor counts as 1-d.
+INFINI_EXPORT TensorView MoveToLast(const TensorView& tensor, std::int64_t axis);
 // With a new axis of length 1, which is `axis` of the result.
 INFINI_EXPORT TensorView Unsqueeze(const TensorView& tensor, std::int64_t axis);
 // With one axis as two, of lengths `outer` and `inner`.

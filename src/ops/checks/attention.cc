@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "ops/checks/expect.h"
 #include "ops/kv_lengths.h"
 
@@ -38,6 +40,8 @@ void CheckAttention(const Args& args, std::string_view keys_name, const Tensor& 
   RequireFinite("softcap", args.softcap);
   RequireNonNegative("softcap", args.softcap);
 }
+
+void RequireDropout(double p) { Require(p >= 0 && p < 1, "dropout_p", p, "be in [0, 1)"); }
 
 void RequireGivenOnlyWith(std::string_view name, bool given, std::string_view flag, bool set) {
   if (given != set) {
@@ -112,7 +116,7 @@ void Check(const FlashAttnVarlenFuncArgs& args) {
   EXPECT(v).Like(EXPECT(k));
   RequireNonNegative("max_seqlen_q", static_cast<double>(args.max_seqlen_q));
   RequireNonNegative("max_seqlen_k", static_cast<double>(args.max_seqlen_k));
-  Require(args.dropout_p >= 0 && args.dropout_p < 1, "dropout_p", args.dropout_p, "be in [0, 1)");
+  RequireDropout(args.dropout_p);
   EXPECT(softmax_lse).GivenWith(EXPECT(s_dmask));
   RequireGivenOnlyWith("softmax_lse", args.softmax_lse.has_value(), "return_attn_probs",
                        args.return_attn_probs);
@@ -190,6 +194,47 @@ void CheckIndices(const FlashAttnWithKvcacheArgs& args) {
                 length + rotated - 1);
     }
   }
+}
+
+Tensor DescribeOutput(const ScaledDotProductAttentionArgs& args) {
+  EXPECT(query).Float().RankAtLeast(2);
+  EXPECT(key)
+      .DtypeOf(EXPECT(query))
+      .RankAtLeast(2)
+      .That(args.key.size(-1) == args.query.size(-1), "have the head size of query, ",
+            args.query.size(-1));
+  const auto heads_of = [](const Tensor& tensor) {
+    return tensor.ndim() > 2 ? tensor.size(-3) : 1;
+  };
+  const std::size_t key_heads = heads_of(args.key);
+  const std::size_t heads =
+      heads_of(args.query) == 1 && !args.enable_gqa ? key_heads : heads_of(args.query);
+  EXPECT(value)
+      .DtypeOf(EXPECT(query))
+      .RankAtLeast(2)
+      .That(args.value.size(-2) == args.key.size(-2) && heads_of(args.value) == key_heads,
+            "have the heads and length of key, ", args.key.shape());
+  const bool grouped =
+      key_heads > 0 && heads % key_heads == 0 && (args.enable_gqa || key_heads == 1);
+  EXPECT(key).That(key_heads == heads || grouped, "have the ", heads,
+                   " heads of query, or 1, or with enable_gqa a count that divides them");
+  Shape shape = BroadcastLeading("key", args.key, 3, LeadingShape(args.query, 3));
+  shape = BroadcastLeading("value", args.value, 3, shape);
+  if (std::max({args.query.ndim(), args.key.ndim(), args.value.ndim()}) > 2) shape.push_back(heads);
+  shape.push_back(args.query.size(-2));
+  shape.push_back(args.value.size(-1));
+  return Describe(args.query, shape);
+}
+
+void Check(const ScaledDotProductAttentionArgs& args) {
+  EXPECT(out).HasShape(DescribeOutput(args).shape()).DtypeOf(EXPECT(query));
+  const Tensor scores = Describe(args.out, WithLastAxis(args.out.shape(), args.key.size(-2)));
+  EXPECT(attn_mask)
+      .Dtype({DataType::kBool, DataType::kUInt8, DataType::kFloat32, DataType::kFloat16,
+              DataType::kBFloat16})
+      .BroadcastsTo(Expect("the scores", scores));
+  RequireDropout(args.dropout_p);
+  RequireFinite("scale", args.scale.value_or(1));
 }
 
 }  // namespace infini::ops

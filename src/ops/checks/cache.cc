@@ -33,15 +33,8 @@ void CheckCacheWrite(const Args& args) {
       .That(args.slot_mapping.size(0) <= args.key.size(0), "have at most ", args.key.size(0),
             " entries, one per token of key");
   RequireOneOf("kv_cache_dtype", args.kv_cache_dtype, {"auto", "fp8", "fp8_e4m3", "fp8_e5m2"});
-  const std::size_t heads = args.key.size(1);
-  const auto check_scale = [&](std::string_view name, const Tensor& scale) {
-    Expect(name, scale)
-        .Dtype(DataType::kFloat32)
-        .That(scale.numel() == 1 || scale.shape() == Shape{heads}, "have one element or shape [",
-              heads, "]");
-  };
-  check_scale("k_scale", args.k_scale);
-  check_scale("v_scale", args.v_scale);
+  EXPECT(k_scale).Dtype(DataType::kFloat32).OneElementOr({args.key.size(1)});
+  EXPECT(v_scale).Dtype(DataType::kFloat32).OneElementOr({args.key.size(1)});
   EXPECT(key_cache).Dtype(args.kv_cache_dtype == "auto" ? args.key.dtype() : DataType::kUInt8);
   EXPECT(value_cache).DtypeOf(EXPECT(key_cache));
 }
@@ -81,6 +74,21 @@ void Check(const ReshapeAndCacheFlashArgs& args) {
 
 void CheckIndices(const ReshapeAndCacheFlashArgs& args) {
   EXPECT(slot_mapping).ValuesIn(INT64_MIN, Extent(args.key_cache, 0) * Extent(args.key_cache, 1));
+}
+
+void Check(const ReshapeAndCacheArgs& args) {
+  CheckCacheWrite(args);
+  const Tensor& cache = args.key_cache;
+  const std::size_t heads = args.key.size(1);
+  const std::size_t head_size = args.key.size(2);
+  EXPECT(key_cache).Rank(5).That(
+      cache.size(1) == heads && cache.size(2) * cache.size(4) == head_size, "be [blocks, ", heads,
+      ", ", head_size, " / x, block size, x]");
+  EXPECT(value_cache).HasShape({cache.size(0), heads, head_size, cache.size(3)});
+}
+
+void CheckIndices(const ReshapeAndCacheArgs& args) {
+  EXPECT(slot_mapping).ValuesIn(INT64_MIN, Extent(args.key_cache, 0) * Extent(args.key_cache, 3));
 }
 
 }  // namespace infini::ops

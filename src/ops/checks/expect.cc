@@ -43,6 +43,11 @@ const Expect& Expect::HasShape(const Shape& shape) const {
   return That(tensor_ == nullptr || tensor_->shape() == shape, "have shape ", shape);
 }
 
+const Expect& Expect::OneElementOr(const Shape& shape) const {
+  return That(tensor_ == nullptr || tensor_->numel() == 1 || tensor_->shape() == shape,
+              "have one element or shape ", shape);
+}
+
 const Expect& Expect::ShapeOf(const Expect& other) const {
   if (tensor_ == nullptr) return *this;
   const Shape& shape = other.tensor_->shape();
@@ -95,6 +100,17 @@ std::size_t RequireAxis(std::string_view name, std::int64_t axis, const Tensor& 
   const std::int64_t rank = std::max<std::int64_t>(rt::Rank(tensor), 1);
   Require(axis >= -rank && axis < rank, name, axis, "be in [", -rank, ", ", rank, ")");
   return axis < 0 ? axis + rank : axis;
+}
+
+Shape LeadingShape(const Tensor& tensor, std::size_t trailing) {
+  return {tensor.shape().begin(), tensor.shape().end() - std::min(trailing, tensor.ndim())};
+}
+
+Shape BroadcastLeading(std::string_view name, const Tensor& tensor, std::size_t trailing,
+                       const Shape& shape) {
+  const std::optional<Shape> both = rt::BroadcastShapes(LeadingShape(tensor, trailing), shape);
+  Expect(name, tensor).That(both.has_value(), "have leading axes that broadcast with ", shape);
+  return both.value_or(Shape());
 }
 
 Shape WithLastAxis(Shape shape, std::size_t extent) {

@@ -40,6 +40,7 @@ class Expect {
   const Expect& RankIn(std::size_t lowest, std::size_t highest) const;
   const Expect& RankAtLeast(std::size_t lowest) const { return RankIn(lowest, SIZE_MAX); }
   const Expect& HasShape(const Shape& shape) const;
+  const Expect& OneElementOr(const Shape& shape) const;
   const Expect& ShapeOf(const Expect& other) const;
   const Expect& BroadcastsTo(const Expect& other) const;
   // The same shape and dtype.
@@ -78,6 +79,13 @@ void RequireOneOf(std::string_view name, std::string_view value,
 std::size_t RequireAxis(std::string_view name, std::int64_t axis, const Tensor& tensor);
 
 inline bool IsOnHost(const Tensor& tensor) { return tensor.device().type() == Device::Type::kCpu; }
+
+// All but the last `trailing` axes, of those that there are.
+Shape LeadingShape(const Tensor& tensor, std::size_t trailing);
+
+// Those axes broadcast with `shape`.
+Shape BroadcastLeading(std::string_view name, const Tensor& tensor, std::size_t trailing,
+                       const Shape& shape);
 
 Shape WithLastAxis(Shape shape, std::size_t extent);
 

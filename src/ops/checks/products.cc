@@ -37,4 +37,33 @@ void Check(const LinearArgs& args) {
       .HasShape(WithLastAxis(args.input.shape(), args.weight.size(0)));
 }
 
+void Check(const MatmulArgs& args) {
+  EXPECT(input).Float().RankAtLeast(1);
+  EXPECT(other).DtypeOf(EXPECT(input)).RankAtLeast(1);
+  const std::size_t depth = args.input.size(-1);
+  EXPECT(other).That(args.other.size(args.other.ndim() == 1 ? -1 : -2) == depth, "have K = ", depth,
+                     ", as input does");
+  Shape shape = BroadcastLeading("other", args.other, 2, LeadingShape(args.input, 2));
+  if (args.input.ndim() > 1) shape.push_back(args.input.size(-2));
+  if (args.other.ndim() > 1) shape.push_back(args.other.size(-1));
+  EXPECT(out).DtypeOf(EXPECT(input)).HasShape(shape);
+}
+
+void Check(const CutlassScaledMmArgs& args) {
+  EXPECT(a).Dtype(DataType::kInt8).Rank(2);
+  EXPECT(b)
+      .Dtype(DataType::kInt8)
+      .Rank(2)
+      .That(args.b.size(0) == args.a.size(1), "have K = ", args.a.size(1), ", as a does");
+  const std::size_t rows = args.a.size(0);
+  const std::size_t columns = args.b.size(1);
+  EXPECT(scale_a).Dtype(DataType::kFloat32).OneElementOr({rows, 1});
+  EXPECT(scale_b).Dtype(DataType::kFloat32).OneElementOr({1, columns});
+  if (!rt::IsFloat(args.out_dtype)) {
+    FailType("out_dtype must be float16, bfloat16 or float32, but is ", args.out_dtype);
+  }
+  EXPECT(bias).Dtype(args.out_dtype).HasShape({columns});
+  EXPECT(out).Dtype(args.out_dtype).HasShape({rows, columns});
+}
+
 }  // namespace infini::ops

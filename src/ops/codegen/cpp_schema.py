@@ -14,15 +14,14 @@ def _member(field: Field) -> str:
     return f"  {TYPES[field.type]} {field.name} = {'{}' if default is None else literal(default)};"
 
 
-def args_header(operators: list[Operator]) -> str:
-    body = []
-    for operator in operators:
-        body += [
-            f"struct {operator.class_name}Args {{",
-            f'  static constexpr std::string_view kName = "{operator.name}";',
-            *map(_member, operator.fields),
-            "};\n",
-        ]
+def args_header(operator: Operator) -> str:
+    """A header each, so that a new operator rebuilds no other's kernel."""
+    body = [
+        f"struct {operator.class_name}Args {{",
+        f'  static constexpr std::string_view kName = "{operator.name}";',
+        *map(_member, operator.fields),
+        "};\n",
+    ]
     includes = ["<optional>", "<string>", "<string_view>", "<vector>", '"infini/ops/types.h"']
     return file(includes, "infini::ops", body, header=True)
 
@@ -34,7 +33,8 @@ def checks_header(operators: list[Operator]) -> str:
         body += [f"void Check{parameter}"]
         body += [f"void CheckIndices{parameter}"] * operator.indexed
         body += [f"Tensor DescribeOutput{parameter}"] * operator.allocating
-    return file(['"ops/args.h"'], "infini::ops", [*body, ""], header=True)
+    includes = [f'"ops/args/{operator.name}.h"' for operator in operators]
+    return file(includes, "infini::ops", [*body, ""], header=True)
 
 
 def _field_row(args: str, field: Field) -> str:
@@ -82,6 +82,10 @@ def tables(operators: list[Operator]) -> str:
     body += [line for operator in operators for line in _arrays(operator)]
     body += ["constexpr Schema kSchemas[] = {"]
     body += [_schema_row(number, operator) for number, operator in enumerate(operators)]
-    body += ["};\n", "}  // namespace\n", "std::span<const Schema> Schemas() { return kSchemas; }\n"]
+    body += [
+        "};\n",
+        "}  // namespace\n",
+        "std::span<const Schema> Schemas() { return kSchemas; }\n",
+    ]
     includes = ['"ops/checks.h"', '"ops/erasure.h"', '"ops/schema.h"']
     return file(includes, "infini::ops::detail", body, header=False)

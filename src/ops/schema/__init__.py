@@ -1,6 +1,16 @@
 """Every operator, declared once. `codegen` makes the C++, the stubs and the reference from this."""
 
-from . import attention, cache, elementwise, movement, normalization, products, selection
+from . import (
+    attention,
+    cache,
+    elementwise,
+    experts,
+    movement,
+    normalization,
+    products,
+    selection,
+    softmax,
+)
 from .model import Operator
 
 FAMILIES: dict[str, list[Operator]] = {
@@ -8,9 +18,11 @@ FAMILIES: dict[str, list[Operator]] = {
     "Data movement": movement.OPERATORS,
     "Matrix products": products.OPERATORS,
     "Normalisation and gating": normalization.OPERATORS,
+    "Softmax": softmax.OPERATORS,
     "Rotary embedding and cache writes": cache.OPERATORS,
     "Attention": attention.OPERATORS,
     "Selection and sampling": selection.OPERATORS,
+    "Mixture of experts": experts.OPERATORS,
 }
 
 OPERATORS = [operator for family in FAMILIES.values() for operator in family]

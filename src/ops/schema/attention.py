@@ -105,4 +105,29 @@ OPERATORS = [
         ],
         indexed=True,
     ),
+    Operator(
+        "scaled_dot_product_attention",
+        """
+        `out = softmax(query @ key.T * scale + attn_mask) @ value`, as in PyTorch. Leading axes
+        broadcast. A query with no key gives zeros.
+        """,
+        tensor("query", "Float `[..., H, L, E]` or `[L, E]`."),
+        tensor("key", "`[..., Hk, S, E]`, in the dtype of `query`."),
+        tensor("value", "`[..., Hk, S, Ev]`, in the dtype of `query`."),
+        tensor(
+            "attn_mask",
+            "Broadcasts to `[..., H, L, S]`. Bool keeps true entries; a float is added.",
+            optional=True,
+        ),
+        real("dropout_p", "In `[0, 1)`. Native kernels take only 0.", default=0.0),
+        flag("is_causal", "Query `i` sees the keys `j <= i`.", default=False),
+        real("scale", "`E^-0.5` if absent.", optional=True),
+        flag("enable_gqa", "Lets Hk divide H; otherwise it is H or 1.", default=False),
+        output("out", "`[..., H, L, Ev]`, in the dtype of `query`."),
+        overloads=[
+            "query, key, value, out",
+            "query, key, value, attn_mask?, dropout_p=, is_causal=, scale?, enable_gqa=, out",
+        ],
+        allocating=True,
+    ),
 ]

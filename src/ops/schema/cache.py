@@ -50,4 +50,17 @@ OPERATORS = [
         output("value_cache", "The shape and dtype of `key_cache`."),
         indexed=True,
     ),
+    Operator(
+        "reshape_and_cache",
+        "Writes keys and values into caches with the layout of vLLM's PagedAttention.",
+        _KEY,
+        _VALUE,
+        output("key_cache", "`[NB, Hk, Dh/x, BS, x]`."),
+        output("value_cache", "`[NB, Hk, Dh, BS]`, in the dtype of `key_cache`."),
+        _SLOT_MAPPING,
+        _K_SCALE,
+        _V_SCALE,
+        _KV_CACHE_DTYPE,
+        indexed=True,
+    ),
 ]

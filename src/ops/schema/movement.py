@@ -1,4 +1,4 @@
-from .model import Operator, flag, integer, output, real, tensor
+from .model import Operator, flag, integer, output, real, scalar, tensor, tensor_list
 
 OPERATORS = [
     Operator(
@@ -37,5 +37,31 @@ OPERATORS = [
         ],
         indexed=True,
         allocating=True,
+    ),
+    Operator(
+        "cat",
+        "Joins `tensors` along `dim`, as `torch.cat`.",
+        tensor_list("tensors", "One or more, alike but for their length along `dim`, 0 included."),
+        integer("dim", "The axis; may be negative."),
+        output("out", "Their dtype, which may be any."),
+    ),
+    Operator(
+        "fill",
+        "Sets all of `out` to `value`.",
+        tensor("input", "The shape and dtype of `out`; never read.", in_place=True),
+        scalar("value", "Within the range of an integer dtype, for which it is truncated."),
+        tensor("value_tensor", "0-d; converts as in `cast`.", optional=True, host=True),
+        output("out", "Any dtype."),
+        overloads=["input, value, out", "input, value:value_tensor, out"],
+    ),
+    *(
+        Operator(
+            name,
+            f"Keeps the entries where `column - row {sign} diagonal`, and zeroes the rest.",
+            tensor("input", "Any dtype `[..., rows, columns]`.", in_place=True),
+            integer("diagonal", "0 is the main one."),
+            output("out", "The shape and dtype of `input`."),
+        )
+        for name, sign in (("tril", "<="), ("triu", ">="))
     ),
 ]

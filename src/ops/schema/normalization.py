@@ -1,3 +1,4 @@
+from .elementwise import APPROXIMATE
 from .model import Operator, output, real, tensor
 
 OPERATORS = [
@@ -22,10 +23,55 @@ OPERATORS = [
         real("epsilon", "0 or more.", cpp_type="float"),
     ),
     Operator(
+        "add_rms_norm",
+        """
+        `residual_out = input + residual`, then `out = rms_norm(residual_out, weight, eps)`.
+        Deprecated: use `fused_add_rms_norm`.
+        """,
+        tensor("input", "Float `[..., E]`.", in_place=True),
+        tensor("residual", "The shape and dtype of `input`.", in_place=True),
+        tensor("weight", "`[E]`, in any float dtype."),
+        real("eps", "0 or more.", default=1e-6, cpp_type="float"),
+        output("out", "The shape and dtype of `input`."),
+        output("residual_out", "The shape and dtype of `input`."),
+        overloads=[
+            "input, residual, weight, out, residual_out",
+            "input, residual, weight, eps?, out, residual_out",
+        ],
+    ),
+    Operator(
+        "layer_norm",
+        """
+        `out = (input - mean) / sqrt(variance + eps) * weight + bias` over the last axis, computed
+        in f32, as `F.layer_norm`.
+        """,
+        tensor("input", "Float `[..., E]`.", in_place=True),
+        tensor("weight", "`[E]`, in any float dtype; ones if absent.", optional=True),
+        tensor("bias", "`[E]`, in any float dtype; zeros if absent.", optional=True),
+        real("eps", "0 or more.", default=1e-5, cpp_type="float"),
+        output("out", "The shape and dtype of `input`."),
+        overloads=["input, weight?, bias?, out", "input, weight?, bias?, eps, out"],
+    ),
+    Operator(
         "silu_and_mul",
         "`out = silu(input[..., :d]) * input[..., d:]`, as in vLLM.",
         tensor("input", "Float `[..., 2d]`."),
         output("out", "`[..., d]`, in the dtype of `input`."),
         allocating=True,
+    ),
+    Operator(
+        "gelu_and_mul",
+        "`out = gelu(input[..., :d]) * input[..., d:]`, as in vLLM.",
+        tensor("input", "Float `[..., 2d]`."),
+        APPROXIMATE,
+        output("out", "`[..., d]`, in the dtype of `input`."),
+        overloads=["input, out", "input, approximate, out"],
+    ),
+    Operator(
+        "swiglu",
+        "`out = input * silu(gate)`. Deprecated: use `silu_and_mul`.",
+        tensor("input", "Float.", in_place=True),
+        tensor("gate", "The shape and dtype of `input`.", in_place=True),
+        output("out", "The shape and dtype of `input`."),
     ),
 ]

@@ -1,4 +1,4 @@
-from .model import Operator, integer, output, real, tensor
+from .model import Operator, data_type, integer, output, real, tensor
 
 OPERATORS = [
     Operator(
@@ -22,5 +22,23 @@ OPERATORS = [
         tensor("weight", "`[N, K]`, in the dtype of `input`, or 16-bit when that is f32."),
         tensor("bias", "`[N]`, in the dtype of `input` or of `weight`.", optional=True),
         output("out", "`[..., N]`, in the dtype of `input`."),
+    ),
+    Operator(
+        "matmul",
+        "`out = input @ other`, as `torch.matmul`: leading axes broadcast. Sums are in f32.",
+        tensor("input", "Float `[..., M, K]` or `[K]`."),
+        tensor("other", "`[..., K, N]` or `[K]`, in the dtype of `input`."),
+        output("out", "`[..., M, N]` without the axis of a 1-d operand, in the dtype of `input`."),
+    ),
+    Operator(
+        "cutlass_scaled_mm",
+        "`out = (a @ b) * scale_a * scale_b + bias`, as in vLLM. The product is exact.",
+        tensor("a", "int8 `[M, K]`; fastest row-major."),
+        tensor("b", "int8 `[K, N]`; fastest column-major."),
+        tensor("scale_a", "f32, one element or `[M, 1]`."),
+        tensor("scale_b", "f32, one element or `[1, N]`."),
+        tensor("bias", "`[N]`, in `out_dtype`.", optional=True),
+        data_type("out_dtype", "A float dtype."),
+        output("out", "`[M, N]`, in `out_dtype`."),
     ),
 ]

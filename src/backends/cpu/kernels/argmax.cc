@@ -1,3 +1,5 @@
+#include "ops/args/argmax.h"
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -45,10 +47,7 @@ Index FindLargest(const T* row, Index length) {
 // The input with the searched elements along its last axis, and its other axes in order.
 Tensor SearchedRows(const ops::ArgmaxArgs& args, rt::Launch& launch) {
   const Tensor& input = args.input;
-  if (args.dim && input.ndim() > 0) {
-    const Index axis = *args.dim < 0 ? *args.dim + Rank(input) : *args.dim;
-    return rt::Select(rt::Transpose(rt::Unsqueeze(input, -1), axis, -1), axis, 0);
-  }
+  if (args.dim) return rt::MoveToLast(input, *args.dim);
   void* flat = input.data();
   if (!input.IsContiguous()) {
     flat = launch.ScratchBytes(input.numel(), input.element_size());

@@ -4,6 +4,16 @@
 
 namespace infini::cpu {
 
+void Sequence::LoadMask(Index query, Index head, KeyRange range, float* to) const {
+  const Index count = range.end - range.begin;
+  if (!mask) return void(std::fill_n(to, count, 0.0F));
+  const Index stride = mask->stride(2);
+  const char* from =
+      Address(*mask, query * mask->stride(0) + head * mask->stride(1) + range.begin * stride);
+  if (rt::IsFloat(mask->dtype())) return Widen(from, mask->dtype(), stride, count, to);
+  for (Index i = 0; i < count; ++i) to[i] = from[i * stride] != 0 ? 0 : -kInfinity;
+}
+
 void Sequence::Finish(Index query, Index head, float* values, float weight, float reference) const {
   const float scale = weight == 0 ? 0 : 1 / weight;
   ForEachVector(Extent(out, 2), [=](Index i, auto lanes) {
@@ -27,8 +37,10 @@ void Attend(std::span<const Sequence> sequences, const Scoring& scoring) {
     if (sequence.queries() * sequence.group() == 0) continue;
     const bool few =
         sequence.queries() == 1 || sequence.queries() * sequence.group() < kLeastTileRows;
+    const auto& mask = sequence.mask;
+    const bool masks_by_head = mask && mask->size(1) > 1 && mask->stride(1) != 0;
     const bool dense = sequence.k.stride(3) == 1 && sequence.v.stride(3) == 1;
-    (few && dense ? split : tiled).push_back(&sequence);
+    (few && dense && !masks_by_head ? split : tiled).push_back(&sequence);
   }
   if (!tiled.empty()) AttendInTiles(tiled, scoring);
   if (!split.empty()) AttendInSplits(split, scoring);

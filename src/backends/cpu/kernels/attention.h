@@ -23,6 +23,16 @@ struct Scoring {
   }
 };
 
+// The scale that was given, else the usual one for the head size of `q`.
+inline float ScaleOf(std::optional<double> scale, const Tensor& q) {
+  return static_cast<float>(scale.value_or(1 / std::sqrt(std::max<std::size_t>(q.size(-1), 1))));
+}
+
+template <typename Args>
+const char* DeclinesDropout(const Args& args, const rt::Launch& /*launch*/) {
+  return args.dropout_p > 0 ? "takes only a dropout_p of 0" : nullptr;
+}
+
 struct KeyRange {
   Index begin;
   Index end;
@@ -44,6 +54,8 @@ struct Sequence {
   // f32 `[H]`, and f32 `[H, Lq]`.
   std::optional<Tensor> slopes = std::nullopt;
   std::optional<Tensor> log_sum_exp = std::nullopt;
+  // `[Lq, H, keys]`, bool or float. Never with `slopes`.
+  std::optional<Tensor> mask = std::nullopt;
 
   Index queries() const { return Extent(q, 0); }
   Index key_heads() const { return Extent(k, 2); }
@@ -70,6 +82,9 @@ struct Sequence {
     }
   }
 
+  // What `mask` adds to the scores of one query: -inf for a hidden key.
+  void LoadMask(Index query, Index head, KeyRange range, float* to) const;
+
   float Slope(Index head) const {
     return slopes ? static_cast<const float*>(slopes->data())[head * slopes->stride(0)] : 0;
   }
@@ -82,7 +97,8 @@ struct Sequence {
 // Many queries at a time, as two matrix products around a running softmax.
 void AttendInTiles(std::span<const Sequence* const> sequences, const Scoring& scoring);
 
-// One query at a time, with its keys split among threads. Rows of `k` and `v` must be dense.
+// One query at a time, with its keys split among threads. Rows of `k` and `v` must be dense,
+// and a mask the same for all heads.
 void AttendInSplits(std::span<const Sequence* const> sequences, const Scoring& scoring);
 
 // Gives each sequence to whichever of those suits it. They have the same heads and dtypes.

@@ -113,8 +113,24 @@ class SplitAttention {
                 static_cast<const T*>(v.data()) + block * v.stride(0) + (row + i) * v.stride(1);
           }
         });
+    std::fill(std::begin(mask_), std::end(mask_), 0.0F);
+    if (sequence_.mask) DropHiddenKeys();
+    if (count_ == 0) return;
     std::fill(keys_ + count_, std::end(keys_), keys_[count_ - 1]);
     std::fill(values_ + count_, std::end(values_), values_[count_ - 1]);
+  }
+
+  void DropHiddenKeys() {
+    float added[kSplitKeys];
+    sequence_.LoadMask(task_.query->index, 0, {first_key_, first_key_ + count_}, added);
+    Index kept = 0;
+    for (Index key = 0; key < count_; ++key) {
+      if (added[key] == -kInfinity) continue;
+      std::fill_n(mask_ + kept * kRows, kRows, added[key]);
+      keys_[kept] = keys_[key];
+      values_[kept++] = values_[key];
+    }
+    count_ = kept;
   }
 
   void Start(Bundle& bundle, Index number, LocalMemory& memory) const {
@@ -180,6 +196,7 @@ class SplitAttention {
       const Vec key = ToFloats((LaneNumbers() + static_cast<int>(i)) / kRows);
       Vec score =
           scoring_.Cap(Load(bundle.scores + i) * scoring_.scale) - slopes * Abs(distance - key);
+      score += Load(mask_ + i);
       score = key < static_cast<float>(count_) ? score : Splat(-kInfinity);
       Store(bundle.scores + i, score);
       largest = Max(score, largest);
@@ -188,7 +205,7 @@ class SplitAttention {
     const Vec reference = largest == -kInfinity ? Vec{} : largest;
     Vec total{};
     for (Index i = 0; i < count_ * kRows; i += kLanes) {
-      const Vec weight = Exp(Load(bundle.scores + i) - reference);
+      const Vec weight = ExpOfSmall(Load(bundle.scores + i) - reference);
       Store(bundle.scores + i, weight);
       total += weight;
     }
@@ -250,6 +267,8 @@ class SplitAttention {
   Index first_key_;
   Index count_;
   std::span<Bundle> bundles_;
+  // Laid out as scores are.
+  float mask_[kSplitKeys * kRows];
   const T* keys_[kSplitKeys];
   const T* values_[kSplitKeys + kKeyStep];
 };

@@ -62,7 +62,8 @@ class TiledAttention {
         value_size_(Extent(sequence_.out, 2)),
         value_stride_(RoundUp(value_size_, kCacheLine / 2) + kCacheLine / 4),
         scores_(memory.Take<float>(kKeyBlock * kPanelWidth)),
-        rows_(memory.Take<float>(kPanelWidth * std::max(head_size_, value_size_))),
+        mask_(memory.Take<float>(sequence_.mask ? kKeyBlock * kPanelWidth : 0)),
+        rows_(memory.Take<float>(kPanelWidth * std::max({head_size_, value_size_, kKeyBlock}))),
         keys_(memory.Take<float>(CeilDiv(head_size_, kSlice) * kKeyBlock * kSliceStride)),
         values_(memory.Take<float>(kKeyBlock * value_stride_)),
         panels_(memory.Take<Panel>(CeilDiv(task.rows, kPanelWidth)),
@@ -153,9 +154,12 @@ class TiledAttention {
   }
 
   void AddBlock(Panel& panel, Index first_key, Index count) {
+    if (sequence_.mask && !LoadMask(panel, first_key, count)) return;
     Score(panel, count);
-    const bool masked = first_key < panel.every.begin || first_key + count > panel.every.end;
-    if (masked || scoring_.softcap > 0 || sequence_.slopes) Adjust(panel, first_key, count);
+    if (sequence_.mask) ApplyMask(count);
+    const bool clipped = first_key < panel.every.begin || first_key + count > panel.every.end;
+    if (clipped || scoring_.softcap > 0 || sequence_.slopes) Adjust(panel, first_key, count);
+    const bool masked = clipped || sequence_.mask;
     alignas(kCacheLine) float decay[kPanelWidth];
     Exponentiate(panel, count, decay);
     if (masked && !ValuesAreFinite(count)) return AddValuesExactly(panel, count, decay);
@@ -174,6 +178,29 @@ class TiledAttention {
         }
       }
       tile.StoreTo(scores_ + key * kPanelWidth, kPanelWidth);
+    }
+  }
+
+  // False if it hides every key from every row.
+  bool LoadMask(const Panel& panel, Index first_key, Index count) const {
+    for (Index lane = 0; lane < panel.rows; ++lane) {
+      const Index row = panel.first_row + lane;
+      sequence_.LoadMask(row / group_, HeadOf(row), {first_key, first_key + count},
+                         rows_ + lane * count);
+    }
+    std::fill(rows_ + panel.rows * count, rows_ + kPanelWidth * count, -kInfinity);
+    const auto is_shown = [rows = rows_](Index i, auto lanes) {
+      return lanes.Load(rows + i) == -kInfinity ? Vec{} : Splat(1);
+    };
+    if (SumOver(kPanelWidth * count, is_shown) == 0) return false;
+    WidenMatrix(Matrix::Of(rows_, kPanelWidth, count, count).T(), mask_, kPanelWidth);
+    return true;
+  }
+
+  void ApplyMask(Index count) const {
+    for (Index i = 0; i < count * kPanelWidth; i += kLanes) {
+      const Vec added = Load(mask_ + i);
+      Store(scores_ + i, added == -kInfinity ? added : Load(scores_ + i) + added);
     }
   }
 
@@ -215,7 +242,7 @@ class TiledAttention {
       Vec total{};
       for (Index key = 0; key < count; ++key) {
         float* score = scores + key * kPanelWidth + lane;
-        const Vec weight = Exp(Load(score) - reference);
+        const Vec weight = ExpOfSmall(Load(score) - reference);
         Store(score, weight);
         total += weight;
       }
@@ -279,7 +306,8 @@ class TiledAttention {
   Index value_stride_;
   // `[kKeyBlock, kPanelWidth]`.
   float* scores_;
-  // A panel's queries or results, one row each.
+  float* mask_;
+  // A panel's queries, mask or results, one row each.
   float* rows_;
   float* keys_;
   float* values_;

@@ -4,6 +4,8 @@
 #include "backends/cpu/kernels/registration.h"
 #include "backends/cpu/kernels/rows.h"
 #include "backends/cpu/thread_pool.h"
+#include "ops/args/reshape_and_cache.h"
+#include "ops/args/reshape_and_cache_flash.h"
 
 namespace infini::cpu {
 namespace {
@@ -93,7 +95,18 @@ void ReshapeAndCacheFlash(const ops::ReshapeAndCacheFlashArgs& args, rt::Launch&
              rt::Unsqueeze(args.value_cache, 3));
 }
 
+void ReshapeAndCache(const ops::ReshapeAndCacheArgs& args, rt::Launch& /*launch*/) {
+  const auto token_major = [](const Tensor& cache) {
+    return rt::Transpose(rt::Transpose(cache, 2, 3), 1, 2);
+  };
+  WriteCache(args.key, args.slot_mapping, args.k_scale, args.kv_cache_dtype,
+             token_major(args.key_cache));
+  WriteCache(args.value, args.slot_mapping, args.v_scale, args.kv_cache_dtype,
+             rt::Unsqueeze(token_major(args.value_cache), 3));
+}
+
 const Registration<ReshapeAndCacheFlash> kReshapeAndCacheFlash;
+const Registration<ReshapeAndCache> kReshapeAndCache;
 
 }  // namespace
 }  // namespace infini::cpu

@@ -1,3 +1,5 @@
+#include "ops/args/cast.h"
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -5,6 +7,7 @@
 
 #include "backends/cpu/kernels/registration.h"
 #include "backends/cpu/kernels/runs.h"
+#include "ops/args/copy.h"
 
 namespace infini::cpu {
 namespace {

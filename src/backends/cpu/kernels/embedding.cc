@@ -1,3 +1,5 @@
+#include "ops/args/embedding.h"
+
 #include <algorithm>
 #include <cmath>
 #include <span>

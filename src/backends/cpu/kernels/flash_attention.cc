@@ -6,6 +6,8 @@
 #include "backends/cpu/kernels/registration.h"
 #include "backends/cpu/kernels/rotary.h"
 #include "backends/cpu/kernels/runs.h"
+#include "ops/args/flash_attn_varlen_func.h"
+#include "ops/args/flash_attn_with_kvcache.h"
 #include "ops/kv_lengths.h"
 
 namespace infini::cpu {
@@ -17,9 +19,8 @@ template <typename Args>
 Scoring ScoringOf(const Args& args) {
   // Wider than any sequence, yet safe to add to a position.
   constexpr Index kWidest = Index{1} << 61;
-  const double head_size = std::max(1.0, static_cast<double>(args.q.size(-1)));
-  return {static_cast<float>(args.softmax_scale.value_or(1 / std::sqrt(head_size))),
-          static_cast<float>(args.softcap), std::min(args.window_size[0], kWidest),
+  return {ScaleOf(args.softmax_scale, args.q), static_cast<float>(args.softcap),
+          std::min(args.window_size[0], kWidest),
           args.causal ? 0 : std::min(args.window_size[1], kWidest)};
 }
 
@@ -31,11 +32,6 @@ void AddRowOptions(const Args& args, Index b, Sequence& sequence) {
     sequence.slopes = slopes->ndim() == 2 ? Select(*slopes, 0, b) : *slopes;
   }
   sequence.first_position = sequence.keys - sequence.queries();
-}
-
-const char* DeclinesDropout(const ops::FlashAttnVarlenFuncArgs& args,
-                            const rt::Launch& /*launch*/) {
-  return args.dropout_p > 0 ? "takes only a dropout_p of 0" : nullptr;
 }
 
 void Varlen(const ops::FlashAttnVarlenFuncArgs& args, rt::Launch& /*launch*/) {
@@ -107,7 +103,7 @@ void WithKvcache(const ops::FlashAttnWithKvcacheArgs& args, rt::Launch& launch) 
   Attend(sequences, ScoringOf(args));
 }
 
-const Registration<Varlen, DeclinesDropout> kVarlen;
+const Registration<Varlen, DeclinesDropout<ops::FlashAttnVarlenFuncArgs>> kVarlen;
 const Registration<WithKvcache> kWithKvcache;
 
 }  // namespace

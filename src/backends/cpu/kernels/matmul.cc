@@ -1,9 +1,13 @@
 // The operators that are matrix products, reduced to a batch of `Product`s.
 
+#include "ops/args/matmul.h"
+
 #include "backends/cpu/kernels/product.h"
 #include "backends/cpu/kernels/registration.h"
 #include "backends/cpu/kernels/runs.h"
 #include "backends/cpu/thread_pool.h"
+#include "ops/args/gemm.h"
+#include "ops/args/linear.h"
 
 namespace infini::cpu {
 namespace {
@@ -70,8 +74,18 @@ void Linear(const ops::LinearArgs& args, rt::Launch& launch) {
   MultiplyRows(args.input, args.weight, args.out, args.bias, launch);
 }
 
+void Matmul(const ops::MatmulArgs& args, rt::Launch& launch) {
+  const bool has_columns = args.other.ndim() > 1;
+  const Tensor y = has_columns ? rt::Transpose(args.other, -2, -1) : rt::Unsqueeze(args.other, 0);
+  const Tensor out = has_columns ? args.out : rt::Unsqueeze(args.out, -1);
+  if (y.ndim() == 2) return MultiplyRows(args.input, y, out, std::nullopt, launch);
+  if (args.input.ndim() > 1) return MultiplyBatch(args.input, y, out, std::nullopt);
+  MultiplyBatch(rt::Unsqueeze(args.input, 0), y, rt::Unsqueeze(out, -2), std::nullopt);
+}
+
 const Registration<Gemm> kGemm;
 const Registration<Linear> kLinear;
+const Registration<Matmul> kMatmul;
 
 }  // namespace
 }  // namespace infini::cpu

@@ -5,15 +5,36 @@
 #include "backends/cpu/kernels/registration.h"
 #include "backends/cpu/kernels/rows.h"
 #include "backends/cpu/thread_pool.h"
+#include "ops/args/add_rms_norm.h"
+#include "ops/args/fused_add_rms_norm.h"
+#include "ops/args/layer_norm.h"
+#include "ops/args/rms_norm.h"
 
 namespace infini::cpu {
 namespace {
 
-const float* WeightOrOnes(const std::optional<Tensor>& weight, Index length, rt::Launch& launch) {
-  if (weight) return AsFloats(*weight, launch);
-  auto* ones = launch.Scratch<float>(length);
-  std::fill_n(ones, length, 1.0F);
-  return ones;
+const float* AsFloatsOr(float absent, const std::optional<Tensor>& vector, Index length,
+                        rt::Launch& launch) {
+  if (vector) return AsFloats(*vector, launch);
+  auto* constant = launch.Scratch<float>(length);
+  std::fill_n(constant, length, absent);
+  return constant;
+}
+
+// Calls `body(x, y)` with each row of `input`, and the place for that row of `out`.
+template <typename Body>
+void MapRows(const Tensor& input, const Tensor& out, const Body& body) {
+  rt::VisitFloat(input.dtype(), [&]<typename T>(T) {
+    ParallelFor(RowCount(input), Extent(input, -1), [&](Index begin, Index end) {
+      LocalMemory memory;
+      const Rows<T> inputs(input, memory);
+      const Rows<T> outs(out, memory);
+      for (Index row = begin; row < end; ++row) {
+        body(inputs.Read(row), outs.Target(row));
+        outs.Commit(row);
+      }
+    });
+  });
 }
 
 template <typename T>
@@ -27,21 +48,12 @@ void ScaleByRms(const T* x, float squares, const float* weight, float eps, T* ou
 void RmsNorm(const ops::RmsNormArgs& args, rt::Launch& launch) {
   const Index length = Extent(args.input, -1);
   const float* weight = AsFloats(args.weight, launch);
-  rt::VisitFloat(args.input.dtype(), [&]<typename T>(T) {
-    ParallelFor(RowCount(args.input), length, [&](Index begin, Index end) {
-      LocalMemory memory;
-      const Rows<T> input(args.input, memory);
-      const Rows<T> out(args.out, memory);
-      for (Index row = begin; row < end; ++row) {
-        const T* x = input.Read(row);
-        const float squares = SumOver(length, [=](Index i, auto lanes) {
-          const Vec value = lanes.Load(x + i);
-          return value * value;
-        });
-        ScaleByRms(x, squares, weight, static_cast<float>(args.eps), out.Target(row), length);
-        out.Commit(row);
-      }
+  MapRows(args.input, args.out, [&]<typename T>(const T* x, T* out) {
+    const float squares = SumOver(length, [=](Index i, auto lanes) {
+      const Vec value = lanes.Load(x + i);
+      return value * value;
     });
+    ScaleByRms(x, squares, weight, static_cast<float>(args.eps), out, length);
   });
 }
 
@@ -76,12 +88,43 @@ void AddThenNormalize(const Tensor& input, const Tensor& residual, const float* 
 
 void FusedAddRmsNorm(const ops::FusedAddRmsNormArgs& args, rt::Launch& launch) {
   AddThenNormalize(args.input, args.residual,
-                   WeightOrOnes(args.weight, Extent(args.input, -1), launch), args.epsilon,
+                   AsFloatsOr(1, args.weight, Extent(args.input, -1), launch), args.epsilon,
                    args.residual, args.input);
+}
+
+void AddRmsNorm(const ops::AddRmsNormArgs& args, rt::Launch& launch) {
+  AddThenNormalize(args.input, args.residual, AsFloats(args.weight, launch), args.eps,
+                   args.residual_out, args.out);
+}
+
+void LayerNorm(const ops::LayerNormArgs& args, rt::Launch& launch) {
+  const Index length = Extent(args.input, -1);
+  const float* weight = AsFloatsOr(1, args.weight, length, launch);
+  const float* bias = AsFloatsOr(-0.0F, args.bias, length, launch);
+  const auto count = static_cast<float>(length);
+  MapRows(args.input, args.out, [&]<typename T>(const T* x, T* out) {
+    // The second pass also finds what rounding left out of the mean, which matters where the
+    // mean is far larger than the spread.
+    const float mean =
+        SumOver(length, [=](Index i, auto lanes) { return lanes.Load(x + i); }) / count;
+    const auto centred = [=](Index i, auto lanes) { return lanes.Load(x + i) - mean; };
+    const float rest = SumOver(length, centred) / count;
+    const float squares = SumOver(length, [=](Index i, auto lanes) {
+      const Vec value = centred(i, lanes) - rest;
+      return value * value;
+    });
+    const float scale = 1 / std::sqrt(squares / count + static_cast<float>(args.eps));
+    ForEachVector(length, [=](Index i, auto lanes) {
+      const Vec normalized = (centred(i, lanes) - rest) * scale;
+      lanes.Store(out + i, normalized * lanes.Load(weight + i) + lanes.Load(bias + i));
+    });
+  });
 }
 
 const Registration<RmsNorm> kRmsNorm;
 const Registration<FusedAddRmsNorm> kFusedAddRmsNorm;
+const Registration<AddRmsNorm> kAddRmsNorm;
+const Registration<LayerNorm> kLayerNorm;
 
 }  // namespace
 }  // namespace infini::cpu

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/kernels/registration.h"
 #include "backends/cpu/thread_pool.h"
+#include "ops/args/rotary_embedding.h"
 
 namespace infini::cpu {
 namespace {

@@ -80,6 +80,8 @@ class Rows {
         stride_(tensor.stride(-1)),
         buffer_(stride_ == 1 || length_ <= 1 ? nullptr : memory.Take<T>(length_)) {}
 
+  bool in_place() const { return buffer_ == nullptr; }
+
   // The row's values, valid until the next call.
   T* Read(Index row) const {
     if (buffer_ != nullptr) CopyElements(Start(row), stride_, buffer_, 1, length_, sizeof(T));

@@ -10,6 +10,7 @@
 #include "backends/cpu/kernels/rows.h"
 #include "backends/cpu/kernels/simd_math.h"
 #include "backends/cpu/thread_pool.h"
+#include "ops/args/top_k_top_p_sampling_from_logits.h"
 
 namespace infini::cpu {
 namespace {

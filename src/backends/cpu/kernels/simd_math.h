@@ -16,18 +16,18 @@ INFINI_INLINE Vec Polynomial(Vec x, float lowest, Higher... higher) {
   }
 }
 
-// e^x. Results too small to be normal floats are 0, since subnormal ones would slow what follows.
-INFINI_INLINE Vec Exp(Vec x) {
+// e^x for x of at most 89. Results too small to be normal floats are 0, since subnormal ones would
+// slow what follows.
+INFINI_INLINE Vec ExpOfSmall(Vec x) {
   constexpr float kLowest = -86.5F;
   // Adding this leaves the nearest integer in the low bits of a float.
   constexpr float kRounder = 0x1.8p23F;
   // ln 2 in two parts; products with the first are exact.
   constexpr float kLn2High = 0x1.62e4p-1F;
   constexpr float kLn2Low = 0x1.7f7d1cp-20F;
-  const Vec clamped = Max(Splat(kLowest), Min(Splat(89.0F), x));
-  const Vec shifted = clamped * kLog2E + kRounder;
+  const Vec shifted = x * kLog2E + kRounder;
   const Vec n = shifted - kRounder;
-  const Vec r = clamped - n * kLn2High - n * kLn2Low;
+  const Vec r = x - n * kLn2High - n * kLn2Low;
   // A minimax fit of e^r for |r| <= ln 2 / 2.
   const Vec fraction =
       Polynomial(r, 1.0F, 0.999999702F, 0.499991447F, 0.166676402F, 0.0418983884F, 0.00829022937F);
@@ -40,9 +40,22 @@ INFINI_INLINE Vec Exp(Vec x) {
 #endif
 }
 
+INFINI_INLINE Vec Exp(Vec x) { return ExpOfSmall(Min(Splat(89.0F), x)); }
+
 INFINI_INLINE Vec Sigmoid(Vec x) { return 1.0F / (1.0F + Exp(-x)); }
 
 INFINI_INLINE Vec Silu(Vec x) { return x / (1.0F + Exp(-x)); }
+
+// The standard normal distribution function, with a small relative error in the lower tail too.
+INFINI_INLINE Vec NormalDistribution(Vec x) {
+  const Vec t = 1.0F / (1.0F + 0.25F * Abs(x));
+  // A minimax fit, for |x| <= 14, of the tail divided by the exponential.
+  const Vec ratio =
+      t * Polynomial(t, 0.0997974798F, 0.0985168442F, 0.103746675F, 0.0329280309F, 0.201757804F,
+                     -0.205782294F, 0.296120882F, -0.1528088F, 0.0257233717F);
+  const Vec tail = ExpOfSmall(-0.5F * x * x) * ratio;
+  return x < 0 ? tail : 1.0F - tail;
+}
 
 INFINI_INLINE Vec Tanh(Vec x) {
   // Near 0 the general form cancels, so the Taylor series serves there.

@@ -1,0 +1,90 @@
+from .model import Operator, flag, integer, output, real, tensor
+
+_SCORES = tensor("gating_output", "Float `[T, E]`.")
+_BIAS = "f32 `[E]`; affects which experts are chosen, never their weights."
+_IS_PADDING = tensor("is_padding", "Bool `[T]`; such rows get index -1.", optional=True)
+_RENORMALIZE = flag("renormalize", "Divides the K weights by their sum, unless that is 0.")
+_SCALING = real("routed_scaling_factor", "Multiplies the weights last.")
+_WEIGHTS = output("topk_weights", "f32 `[T, K]`, with K at most E.")
+_INDICES = "int32, uint32 or int64 `[T, K]`."
+_SOURCES = output("token_expert_indices", "int32 `[T, K]`; entry `[t, j]` becomes `j * T + t`.")
+
+OPERATORS = [
+    Operator(
+        "topk_softmax",
+        """
+        Routes each token to the K experts with the largest `softmax(gating_output)`, as in vLLM:
+        best first, and ties to the lower index. A weight that would be NaN is 0.
+        """,
+        _SCORES,
+        tensor("bias", _BIAS, optional=True),
+        _IS_PADDING,
+        _RENORMALIZE,
+        _WEIGHTS,
+        output("topk_indices", _INDICES),
+        _SOURCES,
+    ),
+    Operator(
+        "topk_sigmoid",
+        "As `topk_softmax`, with `sigmoid(gating_output)` as the weights.",
+        _SCORES,
+        tensor("e_score_correction_bias", _BIAS, optional=True),
+        _IS_PADDING,
+        _RENORMALIZE,
+        _SCALING,
+        _WEIGHTS,
+        output("topk_ids", _INDICES),
+        _SOURCES,
+    ),
+    Operator(
+        "grouped_topk",
+        """
+        Routes each token to the `topk` best experts of its `topk_group` best groups, as in vLLM.
+
+        Experts rank by `score + bias`, and groups by the sum of their two best; the score, the
+        bias and both sums are rounded to the dtype of `scores`. Ties go to the lower index. An
+        expert whose entry of `scores` is not finite counts as -inf, and has weight 0.
+        """,
+        tensor("scores", "Float `[T, E]`."),
+        tensor("bias", "`[E]`, in any float dtype; never part of a weight."),
+        integer("num_expert_group", "Experts form this many equal runs, of 2 or more each."),
+        integer("topk_group", "From 1 to `num_expert_group`."),
+        integer("topk", "From 1 to the number of experts in `topk_group` groups."),
+        flag("renormalize", "Divides the weights by their sum plus 1e-20."),
+        _SCALING,
+        integer("scoring_func", "0 takes `scores` as they are, 1 applies a sigmoid."),
+        output("topk_values", "f32 `[T, topk]`."),
+        output("topk_indices", "int32 `[T, topk]`."),
+    ),
+    Operator(
+        "moe_align_block_size",
+        """
+        Lists the n entries of `topk_ids` by expert, each expert padded to whole blocks, as in vLLM.
+
+        The list needs room for `n + num_experts * (block_size - 1)` entries, or for
+        `n * block_size` when `n < num_experts`.
+        """,
+        tensor("topk_ids", "int32 `[T, K]`, in `[0, num_experts)`; -1 drops an entry."),
+        tensor("expert_map", "int32 `[num_experts]`; replaces each id first.", optional=True),
+        integer("num_experts", "From 1 to 2^20."),
+        integer("block_size", "1 or more."),
+        output("sorted_token_ids", "int32, 1-d: flat positions, ascending per expert; n pads."),
+        output("experts_ids", "int32, an entry per block of that room: its expert, then -1."),
+        output("num_tokens_post_pad", "int32 `[1]`: the padded length."),
+        indexed=True,
+    ),
+    Operator(
+        "moe_sum",
+        "`output = sum(input, axis=1)` in f32, as in vLLM, without the entries of absent experts.",
+        tensor("input", "Float `[T, K, E]`."),
+        tensor("topk_ids", "int32 or int64 `[T, K]`; a negative id is skipped.", optional=True),
+        tensor(
+            "expert_map",
+            "int32, 1-d; needs `topk_ids`. An id that it maps below 0 is skipped.",
+            optional=True,
+        ),
+        output("output", "`[T, E]`, in the dtype of `input`."),
+        overloads=["input, output", "input, topk_ids?, expert_map?, output"],
+        indexed=True,
+    ),
+]
