@@ -25,4 +25,5 @@ def test_only_the_avx_libraries_hold_avx_instructions(run, prefix):
         for library in libraries
         if AVX_INSTRUCTION.search(run("objdump", "--disassemble", "--no-show-raw-insn", library))
     }
-    assert holders == {"libinfini-cpu-avx2.so", "libinfini-cpu-avx512.so"}
+    assert holders == {library.name for library in prefix.glob("lib/infini/*-cpu-avx*.so")}
+    assert "libinfini-cpu-avx2.so" in holders

@@ -1,22 +1,72 @@
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(known_isas portable avx2 avx512 avx512_vnni)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set(known_isas neon neon_dotprod)
+else()
+  set(known_isas portable)
+endif()
+
+set(INFINI_CPU_ISAS "" CACHE STRING "The CPU instruction sets to build, if not all: ${known_isas}")
+set(isas ${known_isas})
+if(INFINI_CPU_ISAS)
+  set(isas ${INFINI_CPU_ISAS})
+endif()
+foreach(isa IN LISTS isas)
+  if(NOT isa IN_LIST known_isas)
+    message(FATAL_ERROR "INFINI_CPU_ISAS may hold ${known_isas}, but holds ${isa}.")
+  endif()
+endforeach()
+
 infini_add_loadable(backend-cpu backend.cc cpu_runtime.cc isa.cc thread_pool.cc
   collectives/reducer.cc collectives/rendezvous.cc collectives/thread_transport.cc)
+list(JOIN isas "\",\"" quoted_isas)
+set_source_files_properties(isa.cc PROPERTIES
+  COMPILE_DEFINITIONS "INFINI_BUILT_ISAS=\"${quoted_isas}\"")
 
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cc)
 
-# The kernels, compiled with the given flags into a library that exports only its entry point. No
-# code of one instruction set can so stand in for another's, or run before the set is chosen.
+# The kernels, compiled with FLAGS into a library that exports only its entry point. No code of one
+# instruction set can so stand in for another's, or run before the set is chosen.
+# A set that EXTENDS another adds to its flags, and takes its object files but for those it
+# RECOMPILES.
 function(infini_add_cpu_kernels isa)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" EXTENDS "FLAGS;RECOMPILES")
+  if(NOT isa IN_LIST isas)
+    return()
+  endif()
+  set(target infini-cpu-${isa})
+  set(objects $<TARGET_OBJECTS:${target}>)
+  if(arg_EXTENDS)
+    if(NOT arg_EXTENDS IN_LIST isas)
+      message(FATAL_ERROR "INFINI_CPU_ISAS holds ${isa}, so it must hold ${arg_EXTENDS} too.")
+    endif()
+    list(JOIN arg_RECOMPILES "|" recompiled)
+    set(reused "$<FILTER:${${arg_EXTENDS}_objects},EXCLUDE,/(${recompiled})>")
+    list(TRANSFORM arg_RECOMPILES PREPEND kernels/)
+    infini_add_loadable(cpu-${isa} ${arg_RECOMPILES} "${reused}")
+    add_dependencies(${target} infini-cpu-${arg_EXTENDS})
+    list(PREPEND arg_FLAGS ${${arg_EXTENDS}_flags})
+    string(APPEND objects "$<SEMICOLON>${reused}")
+  else()
+    infini_add_loadable(cpu-${isa} ${kernel_sources})
+  endif()
+  set(${isa}_objects "${objects}" PARENT_SCOPE)
+  set(${isa}_flags ${arg_FLAGS} PARENT_SCOPE)
+
   set(exports ${CMAKE_CURRENT_SOURCE_DIR}/kernels/exports.map)
-  infini_add_loadable(cpu-${isa} ${kernel_sources})
-  target_compile_options(infini-cpu-${isa} PRIVATE -ffp-contract=fast -fno-math-errno ${ARGN})
-  target_link_libraries(infini-cpu-${isa} PRIVATE infini-backend-cpu)
-  target_link_options(infini-cpu-${isa} PRIVATE LINKER:--version-script=${exports})
-  set_target_properties(infini-cpu-${isa} PROPERTIES LINK_DEPENDS ${exports})
+  target_compile_options(${target} PRIVATE -ffp-contract=fast -fno-math-errno ${arg_FLAGS})
+  target_link_libraries(${target} PRIVATE infini-backend-cpu)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports})
+  set_target_properties(${target} PROPERTIES LINK_DEPENDS ${exports})
 endfunction()
 
+set(avx2 -mavx2 -mfma -mf16c)
 infini_add_cpu_kernels(portable)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(avx2 -mavx2 -mfma -mf16c)
-  infini_add_cpu_kernels(avx2 ${avx2})
-  infini_add_cpu_kernels(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
-endif()
+infini_add_cpu_kernels(avx2 FLAGS ${avx2})
+infini_add_cpu_kernels(avx512 FLAGS ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+infini_add_cpu_kernels(avx512_vnni EXTENDS avx512 FLAGS -mavx512vnni RECOMPILES scaled_product.cc)
+
+# Every AArch64 processor has NEON.
+infini_add_cpu_kernels(neon)
+infini_add_cpu_kernels(neon_dotprod EXTENDS neon FLAGS -march=armv8.2-a+dotprod
+  RECOMPILES scaled_product.cc)

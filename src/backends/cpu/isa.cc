@@ -4,6 +4,8 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
 #endif
 
 #include "runtime/environment.h"
@@ -20,19 +22,40 @@ bool HasF16c() {
 }
 #endif
 
-}  // namespace
-
 // Each test matches that set's compiler flags in CMakeLists.txt.
-std::vector<std::string_view> SupportedIsas() {
+std::vector<std::string_view> IsasOfProcessor() {
+#ifdef __aarch64__
+  std::vector<std::string_view> isas = {"neon"};
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) isas.emplace_back("neon_dotprod");
+#else
   std::vector<std::string_view> isas = {"portable"};
+#endif
 #ifdef __x86_64__
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !HasF16c()) return isas;
   isas.emplace_back("avx2");
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-    isas.emplace_back("avx512");
+  if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512bw") ||
+      !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl")) {
+    return isas;
   }
+  isas.emplace_back("avx512");
+  if (!__builtin_cpu_supports("avx512vnni")) return isas;
+  isas.emplace_back("avx512_vnni");
 #endif
+  return isas;
+}
+
+}  // namespace
+
+std::vector<std::string_view> SupportedIsas() {
+  const std::vector<std::string_view> built = {INFINI_BUILT_ISAS};
+  std::vector<std::string_view> isas = IsasOfProcessor();
+  std::erase_if(isas, [&](std::string_view isa) {
+    return std::find(built.begin(), built.end(), isa) == built.end();
+  });
+  if (isas.empty()) {
+    FailValue("this processor has none of the instruction sets that were built (", Join(built),
+              "): build without INFINI_CPU_ISAS");
+  }
   return isas;
 }
 

@@ -6,7 +6,7 @@
 
 namespace infini::cpu {
 
-// Those that this processor can run, best last.
+// Those that were built and that this processor can run, best last.
 std::vector<std::string_view> SupportedIsas();
 
 // The best of them, unless INFINI_CPU_ISA names another.
