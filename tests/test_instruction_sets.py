@@ -10,7 +10,7 @@ from support.platforms import cpu_details
 
 OPS = Path(__file__).parent / "ops"
 # What these test happens before a kernel runs.
-THE_SAME_FOR_EVERY_SET = [OPS / "test_bad_input.py"]
+THE_SAME_FOR_EVERY_SET = [OPS / "test_bad_input.py", OPS / "test_bad_values.py"]
 
 
 def other_instruction_sets():

@@ -6,6 +6,8 @@ from support.dtypes import FLOATS, INDICES
 from support.expectations import Near, Satisfies
 from support.rotary import rotate
 
+CACHE_WRITERS = ("reshape_and_cache_flash", "reshape_and_cache")
+
 
 def rotary_embedding(a):
     cos, sin = np.split(a.cos_sin_cache[a.positions], 2, axis=-1)
@@ -95,7 +97,27 @@ def reshape_and_cache_flash(a):
     }
 
 
-def check_reshape_and_cache_flash(case, tokens, heads, head_size, block_size):
+def reshape_and_cache(a):
+    """The same, through views of the caches as `[NB, BS, Hk, Dh]`."""
+    blocks, heads, head_size, block_size = a.value_cache.shape
+
+    def token_major(cache):
+        return np.moveaxis(cache, 3, 1).reshape(blocks, block_size, heads, head_size)
+
+    def as_stored(expected, shape):
+        def restore(x):
+            return np.moveaxis(x.reshape(blocks, block_size, *shape[1:3], *shape[4:]), 1, 3)
+
+        if isinstance(expected, Satisfies):
+            return Satisfies(lambda actual: restore(expected.holds(token_major(actual))))
+        return restore(expected)
+
+    shapes = {"key_cache": a.key_cache.shape, "value_cache": a.value_cache.shape}
+    a.key_cache, a.value_cache = token_major(a.key_cache), token_major(a.value_cache)
+    return {name: as_stored(x, shapes[name]) for name, x in reshape_and_cache_flash(a).items()}
+
+
+def check_cache_write(case, tokens, heads, head_size, block_size):
     blocks = tokens // block_size + 2
     slots = case.rng.permutation(blocks * block_size)[: max(tokens - case.choice((0, 0, 2)), 0)]
     slots[case.rng.random(len(slots)) < 0.2] = case.choice((-1, -1000))
@@ -106,31 +128,40 @@ def check_reshape_and_cache_flash(case, tokens, heads, head_size, block_size):
         key, value = fused.narrow(1, heads, heads), fused.narrow(1, 2 * heads, heads)
     else:
         key, value = (case.input((tokens, heads, head_size), scale=scale) for _ in range(2))
-    cache_shape = (blocks, block_size, heads, head_size)
     cache_dtype = case.dtype if kind == "auto" else "uint8"
     scale_shapes = ((1,), (heads,), ())
-    case.check(
-        reshape_and_cache_flash,
-        key=key,
-        value=value,
-        slot_mapping=case.tensor(slots, case.choice(INDICES)),
-        k_scale=case.tensor(case.rng.uniform(0.1, 3, case.choice(scale_shapes)), "float32"),
-        v_scale=case.tensor(case.rng.uniform(0.1, 3, case.choice(scale_shapes)), "float32"),
-        kv_cache_dtype=kind,
-        key_cache=case.in_place(cache_shape, cache_dtype),
-        value_cache=case.in_place(cache_shape, cache_dtype),
-    )
+    placing = {
+        "slot_mapping": case.tensor(slots, case.choice(INDICES)),
+        "k_scale": case.tensor(case.rng.uniform(0.1, 3, case.choice(scale_shapes)), "float32"),
+        "v_scale": case.tensor(case.rng.uniform(0.1, 3, case.choice(scale_shapes)), "float32"),
+        "kv_cache_dtype": kind,
+    }
+
+    def caches(key_shape, value_shape):
+        shapes = {"key_cache": key_shape, "value_cache": value_shape}
+        return {name: case.in_place(shape, cache_dtype) for name, shape in shapes.items()}
+
+    if case.operator == "reshape_and_cache_flash":
+        shape = (blocks, block_size, heads, head_size)
+        case.check(reshape_and_cache_flash, key=key, value=value, **placing, **caches(shape, shape))
+    else:
+        x = case.choice([x for x in (1, 2, 3, 5, 8, 16) if head_size % x == 0])
+        key_shape = (blocks, heads, head_size // x, block_size, x)
+        value_shape = (blocks, heads, head_size, block_size)
+        case.check(
+            reshape_and_cache, key=key, value=value, **caches(key_shape, value_shape), **placing
+        )
 
 
-@conformance("reshape_and_cache_flash")
-def test_reshape_and_cache_flash(case):
+@conformance(CACHE_WRITERS)
+def test_cache_write(case):
     heads, block_size = case.choice((1, 2, 3)), case.choice((1, 3, 16))
-    check_reshape_and_cache_flash(case, *case.counts(1), heads, *case.lengths(1), block_size)
+    check_cache_write(case, *case.counts(1), heads, *case.lengths(1), block_size)
 
 
-@at_sizes("reshape_and_cache_flash", [(301, 3, 65, 16)])
-def test_reshape_and_cache_flash_large(case, *size):
-    check_reshape_and_cache_flash(case, *size)
+@at_sizes(CACHE_WRITERS, [(401, 3, 65, 16)])
+def test_cache_write_large(case, *size):
+    check_cache_write(case, *size)
 
 
 @pytest.mark.parametrize("kind", ["fp8_e4m3", "fp8_e5m2"])

@@ -3,13 +3,9 @@
 import infini.ops
 import pytest
 from support.case import Case
-from support.coverage import served
+from support.coverage import class_of, served
 from support.dtypes import ALL
 from support.plain_calls import PLAIN_CALLS
-
-
-def class_of(operator):
-    return getattr(infini.ops, operator.title().replace("_", ""))
 
 
 def test_every_operator_is_in_the_table_and_has_a_plain_call():

@@ -6,7 +6,7 @@ import infini.ops
 import numpy as np
 import pytest
 from support.plain_calls import PLAIN_CALLS, plain_call
-from support.tensors import Tensor
+from support.tensors import map_tensors
 
 # Python names it only from 3.13.
 MAP_NORESERVE = 0x4000
@@ -27,11 +27,10 @@ def spread(array, axis):
 @pytest.mark.parametrize("axis", [0, 1, -1])
 def test_huge_strides_give_the_result_of_small_ones(operator, axis):
     case, arguments = plain_call(operator, "cpu")
-    arrays = {
-        name: spread(x.stored(), min(axis, len(x.shape) - 1)) if all(x.shape) else x.stored()
-        for name, x in arguments.items()
-        if isinstance(x, Tensor)
-    }
-    getattr(infini.ops, operator)(**arguments | arrays)
+    arrays = map_tensors(
+        lambda x: spread(x.stored(), min(axis, len(x.shape) - 1)) if all(x.shape) else x.stored(),
+        arguments,
+    )
+    getattr(infini.ops, operator)(**arrays)
     for name, expected in case.run(arguments).items():
         np.testing.assert_allclose(arrays[name], expected, rtol=1e-5, atol=1e-5, equal_nan=False)

@@ -65,25 +65,70 @@ def test_fused_add_rms_norm_large(case, *shape):
     check_fused_add_rms_norm(case, shape)
 
 
-def silu_and_mul(a):
-    gate, up = np.split(a.input, 2, axis=-1)
-    value = gate / (1 + np.exp(-gate)) * up
-    # Rounding its argument costs `exp` |gate| ulps, and below f32's normal range a sigmoid is 0.
-    error = EPSILON * (4 + np.maximum(-gate, 0)) * abs(value) + 2.0**-125 * abs(gate * up)
-    return {"out": Near(value, error)}
+def add_rms_norm(a):
+    total = rounded(a.input + a.residual, a.dtype)
+    eps = getattr(a, "eps", None)
+    return {"residual_out": total, "out": normalized(total, a.weight, 1e-6 if eps is None else eps)}
 
 
-def check_silu_and_mul(case, shape):
-    scale = 1 if case.non_finite else case.choice((1, 5, 60))
-    both = case.input((*shape[:-1], 2 * shape[-1]), scale=scale)
-    case.check(silu_and_mul, input=both, out=case.output(shape))
+def check_add_rms_norm(case, shape):
+    scale = case.choice(SCALES)
+    case.check(
+        add_rms_norm,
+        input=case.input(shape, scale=scale),
+        residual=case.input(shape, scale=scale),
+        weight=case.input(shape[-1:], case.choice((case.dtype, *FLOATS))),
+        **case.choice(({}, {"eps": None}, {"eps": 0.5}, {"eps": 0.0})),
+        out=case.output(shape),
+        residual_out=case.output(shape),
+    )
 
 
-@conformance("silu_and_mul")
-def test_silu_and_mul(case):
-    check_silu_and_mul(case, case.shape(min_rank=1))
+@conformance("add_rms_norm")
+def test_add_rms_norm(case):
+    check_add_rms_norm(case, case.shape(min_rank=1))
 
 
-@at_sizes("silu_and_mul", LARGE_ROWS)
-def test_silu_and_mul_large(case, *shape):
-    check_silu_and_mul(case, shape)
+@at_sizes("add_rms_norm", LARGE_ROWS[1:])
+def test_add_rms_norm_large(case, *shape):
+    check_add_rms_norm(case, shape)
+
+
+def layer_norm(a):
+    width = a.input.shape[-1]
+    centred = a.input - a.input.sum(axis=-1, keepdims=True) / width
+    variance = np.sum(centred**2, axis=-1, keepdims=True) / width
+    deviation = np.sqrt(variance + np.float32(getattr(a, "eps", 1e-5)))
+    weight, bias = 1 if a.weight is None else a.weight, 0 if a.bias is None else a.bias
+    # An error in the mean shifts every value, and adds its square to the variance.
+    shift = sum_error(width, abs(a.input).sum(axis=-1, keepdims=True) / width) / deviation
+    scaled = centred / deviation * weight
+    relative = sum_error(width, 0.5) + 4 * EPSILON + shift**2
+    error = shift * abs(weight) + relative * abs(scaled) + EPSILON * abs(bias)
+    return {"out": Near(scaled + bias, error)}
+
+
+def check_layer_norm(case, shape):
+    def parameter():
+        return case.maybe(case.input(shape[-1:], case.choice((case.dtype, *FLOATS)), finite=True))
+
+    # Far from 0, a variance taken as the mean square less the squared mean is noise.
+    far = case.tensor(case.rng.standard_normal(shape) + 200)
+    case.check(
+        layer_norm,
+        input=case.choice((far, *[case.input(shape, scale=case.choice(SCALES))] * 2)),
+        weight=parameter(),
+        bias=parameter(),
+        **({"eps": case.choice((1e-6, 0.5))} if case.flag() else {}),
+        out=case.output(shape),
+    )
+
+
+@conformance("layer_norm")
+def test_layer_norm(case):
+    check_layer_norm(case, case.shape(min_rank=1))
+
+
+@at_sizes("layer_norm", LARGE_ROWS)
+def test_layer_norm_large(case, *shape):
+    check_layer_norm(case, shape)

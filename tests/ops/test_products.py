@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support.case import Case
@@ -117,3 +119,72 @@ def test_linear_large_with_16_bit_weights(case, m, n, k):
 @at_sizes("linear", [(m,) for m in range(1, 18)], ("float32",))
 def test_linear_with_each_small_number_of_rows(case, m):
     check_linear(case, (m,), 37, 147, case.choice(FLOATS))
+
+
+def matmul(a):
+    return {"out": product(a.input, a.other, a.out.shape)}
+
+
+def check_matmul(case, input_shape, other_shape):
+    shape = np.matmul(np.zeros(input_shape, bool), np.zeros(other_shape, bool)).shape
+    input, other = case.input(input_shape), case.input(other_shape)
+    case.check(matmul, input=input, other=other, out=case.output(shape))
+
+
+@conformance("matmul", effort=1.2)
+def test_matmul(case):
+    batch, (m, n, k) = case.counts(case.choice((0, 1, 2, 3))), case.lengths(3)
+    left, right = (*case.broadcastable(batch), m % 18, k), (*case.broadcastable(batch), k, n)
+    check_matmul(case, case.choice((left, left, (k,))), case.choice((right, right, (k,))))
+
+
+@at_sizes("matmul", [(1, 131, 577), (67, 45, 300)])
+def test_matmul_large(case, m, n, k):
+    check_matmul(case, (2, 1, m, k), case.choice(((3, k, n), (k, n))))
+
+
+def cutlass_scaled_mm(a):
+    scaled = (a.a.astype(np.float64) @ a.b.astype(np.float64)) * a.scale_a * a.scale_b
+    bias = 0.0 if a.bias is None else a.bias
+    return {"out": Near(scaled + bias, EPSILON * (2 * abs(scaled) + abs(bias)))}
+
+
+def check_scaled_mm(case, a, b):
+    def scales(shape):
+        shape = case.choice((shape, shape, (1,), (), (1, 1)))
+        return case.tensor(case.rng.uniform(-0.02, 0.02, shape) / max(k, 1) ** 0.25, "float32")
+
+    (m, k), n, dtype = a.shape, b.shape[1], case.choice(FLOATS)
+    case.check(
+        cutlass_scaled_mm,
+        a=a,
+        b=b,
+        scale_a=scales((m, 1)),
+        scale_b=scales((1, n)),
+        bias=case.maybe(case.input((n,), dtype)),
+        out_dtype=dtype,
+        out=case.output((m, n), dtype),
+    )
+
+
+def transposed(tensor):
+    return replace(tensor, shape=tensor.shape[::-1], strides=tensor.strides[::-1])
+
+
+@conformance("cutlass_scaled_mm", ("int8",), effort=3)
+def test_scaled_mm(case):
+    m, n, k = case.lengths(3)
+    b = transposed(case.input((n, k))) if case.flag() else case.input((k, n))
+    check_scaled_mm(case, case.input((m, k)), b)
+
+
+@at_sizes("cutlass_scaled_mm", SIZES, ("int8",))
+def test_scaled_mm_large(case, m, n, k):
+    check_scaled_mm(case, case.input((m, k)), transposed(case.input((n, k))))
+
+
+@at_sizes("cutlass_scaled_mm", [(2, 67), (19, 67), (2, 140001), (9, 140001)], ("int8",))
+def test_scaled_mm_is_exact_at_the_ends_of_int8(case, m, k):
+    """Pairs of such products overflow 16 bits, and 131072 of them overflow 32."""
+    a, b = (np.resize(np.int8([-128, 127]), (rows, 1)).repeat(k, axis=1) for rows in (m, 3))
+    check_scaled_mm(case, case.tensor(a), transposed(case.tensor(b)))

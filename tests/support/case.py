@@ -10,7 +10,15 @@ import numpy as np
 from support.coverage import serving_slots
 from support.dtypes import encode, is_float, storage
 from support.expectations import assert_meets
-from support.tensors import Tensor, Upload, dense_strides, overlay, random_strides
+from support.tensors import (
+    Tensor,
+    Upload,
+    dense_strides,
+    map_tensors,
+    overlay,
+    random_strides,
+    tensors_of,
+)
 
 # Around the widths of vectors, simplest first.
 LENGTHS = (1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 31, 33, 64, 67, 130, 0)
@@ -92,9 +100,9 @@ class Case:
         """
         if self._random.random() < _OVERLAP_CHANCE[self._layout]:
             self._overlap_an_input_and_an_output(arguments)
-        values = {name: x.values() if isinstance(x, Tensor) else x for name, x in arguments.items()}
-        dtypes = {name: x.dtype for name, x in arguments.items() if isinstance(x, Tensor)}
-        expected = reference(SimpleNamespace(dtype=self.dtype, dtypes=dtypes, **values))
+        values = map_tensors(Tensor.values, arguments)
+        dtypes = {name: x.dtype for name, x in tensors_of(arguments).items()}
+        expected = reference(SimpleNamespace(**values | {"dtype": self.dtype, "dtypes": dtypes}))
         for slot, outputs in self.results(**arguments).items():
             with self._describing(arguments, slot):
                 for name, actual in outputs.items():
@@ -161,7 +169,7 @@ class Case:
         return encode(values, dtype)
 
     def _overlap_an_input_and_an_output(self, arguments):
-        tensors = [x for x in arguments.values() if isinstance(x, Tensor)]
+        tensors = list(tensors_of(arguments).values())
         alone = [x for x in tensors if sum(x.memory is y.memory for y in tensors) == 1]
         pairs = [
             (source, target)

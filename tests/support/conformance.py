@@ -18,15 +18,25 @@ def skip_unless_served(operator, device, dtype):
         pytest.skip(f"docs/coverage.md lists no {dtype} {operator} on {device}")
 
 
-def conformance(operator, dtypes=FLOATS, effort=1.0):
-    """A property test of `body(case)`, with `effort` times the usual number of examples."""
+def _each(operators):
+    return pytest.mark.parametrize(
+        "operator", [operators] if isinstance(operators, str) else operators
+    )
+
+
+def conformance(operators, dtypes=FLOATS, effort=1.0):
+    """A property test of `body(case)`, with `effort` times the usual number of examples.
+
+    `operators` is a name, or several that `body` tells apart by `case.operator`.
+    """
     examples = round(hypothesis.settings().max_examples * effort)
 
     def decorate(body):
+        @_each(operators)
         @pytest.mark.parametrize("dtype", dtypes)
         @hypothesis.settings(max_examples=examples, phases=_PHASES, report_multiple_bugs=False)
         @hypothesis.given(data=st.data())
-        def test(device, dtype, data):
+        def test(device, operator, dtype, data):
             skip_unless_served(operator, device, dtype)
 
             def choose(options):
@@ -41,7 +51,7 @@ def conformance(operator, dtypes=FLOATS, effort=1.0):
     return decorate
 
 
-def at_sizes(operator, sizes, dtypes=FLOATS):
+def at_sizes(operators, sizes, dtypes=FLOATS):
     """A test of `body(case, *size)` at sizes that reach the blocked and threaded paths.
 
     Each size runs in every dtype with whole rows, as models call it, and in one dtype with any
@@ -49,9 +59,10 @@ def at_sizes(operator, sizes, dtypes=FLOATS):
     """
 
     def decorate(body):
+        @_each(operators)
         @pytest.mark.parametrize("dtype", dtypes)
         @pytest.mark.parametrize("size", sizes, ids=lambda size: "x".join(map(str, size)))
-        def test(device, dtype, size, pytestconfig):
+        def test(device, operator, dtype, size, pytestconfig):
             skip_unless_served(operator, device, dtype)
             turn = sizes.index(size) + dtypes.index(dtype)
             for repeat in range(_FULL_REPEATS if pytestconfig.getoption("full") else 1):

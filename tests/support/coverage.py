@@ -3,9 +3,15 @@
 import functools
 from pathlib import Path
 
+import infini.ops
+
 from support.dtypes import ALL
 
 _PAGE = Path(__file__).parents[2] / "docs" / "coverage.md"
+
+
+def class_of(operator):
+    return getattr(infini.ops, operator.title().replace("_", ""))
 
 
 @functools.cache

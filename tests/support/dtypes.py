@@ -5,7 +5,9 @@ import numpy as np
 FLOATS = ("float32", "float16", "bfloat16")
 INDICES = ("int64", "int32")
 INTEGERS = (*INDICES, "int16", "int8", "uint64", "uint32", "uint16", "uint8")
-ALL = (*FLOATS, "float64", *INTEGERS, "bool")
+REALS = (*FLOATS, "float64")
+NUMBERS = (*REALS, *INTEGERS)
+ALL = (*NUMBERS, "bool")
 
 
 def is_float(dtype):

@@ -10,6 +10,11 @@ from support.dtypes import is_float, rounded
 EPSILON = 2.0**-23
 
 
+def epsilon_of(dtype):
+    """That of the arithmetic which yields `dtype`."""
+    return 2.0**-52 if dtype == "float64" else EPSILON
+
+
 def sum_error(terms, magnitude):
     """Bounds the error of an f32 sum of `terms` values whose absolute values total `magnitude`.
 

@@ -71,6 +71,27 @@ class Tensor:
         return f"<{self.dtype} {list(self.shape)} strides {list(self.strides)} at {self.offset}>"
 
 
+def tensors_of(arguments):
+    """The tensors by name; those of a list are `name[0]` and so on."""
+    named = {}
+    for name, x in arguments.items():
+        named |= (
+            {f"{name}[{i}]": member for i, member in enumerate(x)}
+            if isinstance(x, list)
+            else {name: x}
+        )
+    return {name: x for name, x in named.items() if isinstance(x, Tensor)}
+
+
+def map_tensors(function, x):
+    """A tensor, list or dict of arguments with `function(tensor)` in place of each tensor."""
+    if isinstance(x, dict):
+        return {name: map_tensors(function, value) for name, value in x.items()}
+    if isinstance(x, list):
+        return [map_tensors(function, member) for member in x]
+    return function(x) if isinstance(x, Tensor) else x
+
+
 def dense_strides(shape):
     return [int(np.prod(shape[axis + 1 :])) for axis in range(len(shape))]
 
@@ -121,16 +142,18 @@ class Upload:
     """A fresh copy on `device` of the memory behind one call's arguments."""
 
     def __init__(self, arguments, device):
-        self._tensors = {name: x for name, x in arguments.items() if isinstance(x, Tensor)}
+        self._tensors = tensors_of(arguments)
         self._copies = {}
-        self.arguments = dict(arguments)
-        for name, tensor in self._tensors.items():
+
+        def upload(tensor):
             platform = "cpu" if tensor.host else device
             if id(tensor.memory) not in self._copies:
                 copy = infini.rt.Tensor.from_dlpack(tensor.memory.copy()).to(platform)
                 self._copies[id(tensor.memory)] = copy
             address = self._copies[id(tensor.memory)].data_ptr()
-            self.arguments[name] = Argument(tensor, address, platform)
+            return Argument(tensor, address, platform)
+
+        self.arguments = map_tensors(upload, arguments)
 
     def outputs(self):
         """The values of the written tensors. Fails if any other byte has changed."""

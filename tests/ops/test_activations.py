@@ -1,0 +1,104 @@
+import math
+
+import numpy as np
+from support.conformance import at_sizes, conformance
+from support.dtypes import REALS
+from support.expectations import Near, epsilon_of
+
+erfc = np.vectorize(math.erfc, otypes=[float])
+
+
+def logistic(x, dtype):
+    value = 1 / (1 + np.exp(-x))
+    # Rounding its argument costs `exp` |x| ulps, and below the normal range a sigmoid is 0.
+    floor = 2.0**-1020 if dtype == "float64" else 2.0**-125
+    return Near(value, epsilon_of(dtype) * (4 + np.maximum(-x, 0)) * value + floor)
+
+
+def times(x, factor):
+    return Near(x.value * factor, x.error * abs(factor))
+
+
+def swish(x, dtype):
+    return times(logistic(x, dtype), x)
+
+
+def gaussian(x, dtype, approximate):
+    """`1 + erf` and `1 + tanh` cancel below 0, so the error is a share of `x`, as in PyTorch."""
+    if approximate == "tanh":
+        share = logistic(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3), dtype).value
+    else:
+        share = erfc(-x / math.sqrt(2)) / 2
+    return times(Near(share, epsilon_of(dtype) * (1 + 3 * share)), x)
+
+
+def sigmoid(a):
+    return {"out": logistic(a.input, a.dtype)}
+
+
+def silu(a):
+    return {"out": swish(a.input, a.dtype)}
+
+
+def gelu(a):
+    return {"out": gaussian(a.input, a.dtype, a.approximate)}
+
+
+def swiglu(a):
+    return {"out": times(swish(a.gate, a.dtype), a.input)}
+
+
+def silu_and_mul(a):
+    gate, up = np.split(a.input, 2, axis=-1)
+    return {"out": times(swish(gate, a.dtype), up)}
+
+
+def gelu_and_mul(a):
+    gate, up = np.split(a.input, 2, axis=-1)
+    return {"out": times(gaussian(gate, a.dtype, getattr(a, "approximate", "none")), up)}
+
+
+ACTIVATIONS = {"sigmoid": sigmoid, "silu": silu, "gelu": gelu}
+GATES = {"silu_and_mul": silu_and_mul, "gelu_and_mul": gelu_and_mul, "swiglu": swiglu}
+FORMS = ({"approximate": "none"}, {"approximate": "tanh"})
+
+
+def check_activation(case, input):
+    for form in FORMS if case.operator == "gelu" else [{}]:
+        case.check(ACTIVATIONS[case.operator], input=input, **form, out=case.output(input.shape))
+
+
+@conformance(ACTIVATIONS, REALS, effort=0.4)
+def test_activation(case):
+    check_activation(case, case.input(case.shape(), scale=case.choice((1, 5, 60))))
+
+
+@at_sizes(ACTIVATIONS, [(201, 257)], ("float32", "bfloat16"))
+def test_activation_large(case, *shape):
+    check_activation(case, case.input(shape, scale=3))
+
+
+@at_sizes(ACTIVATIONS, [(500,)], REALS)
+def test_activation_over_the_whole_range(case, steps):
+    sizes = [0, np.nan, np.inf, *np.linspace(0, 110, steps), *np.geomspace(1e-30, 1e38, steps)]
+    check_activation(case, case.tensor([sizes, np.negative(sizes)]))
+
+
+def check_gate(case, shape):
+    scale = 1 if case.non_finite else case.choice((1, 5, 60))
+    if case.operator == "swiglu":
+        inputs = {name: case.input(shape, scale=scale) for name in ("input", "gate")}
+    else:
+        inputs = {"input": case.input((*shape[:-1], 2 * shape[-1]), scale=scale)}
+    form = case.choice(({}, *FORMS)) if case.operator == "gelu_and_mul" else {}
+    case.check(GATES[case.operator], **inputs, **form, out=case.output(shape))
+
+
+@conformance(GATES, effort=0.7)
+def test_gate(case):
+    check_gate(case, case.shape(min_rank=0 if case.operator == "swiglu" else 1))
+
+
+@at_sizes(GATES, [(1, 70001), (37, 2049), (700, 65)])
+def test_gate_large(case, *shape):
+    check_gate(case, shape)
