@@ -43,7 +43,8 @@ docs:
 
 bench: build $(VENV)/.bench-group
 	cmake --build $(BUILD) --target benchmarks
-	python -m benchmarks $(BENCH_ARGS)
+	python -m benchmarks --chart $(BUILD)/kernels.svg $(BENCH_ARGS)
+	python -m benchmarks.memory
 
 clean:
 	rm -rf build

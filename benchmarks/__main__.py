@@ -1,25 +1,42 @@
 import argparse
 import re
+from pathlib import Path
 
 import infini
 import torch
 from infini import _core
 from threadpoolctl import threadpool_limits
 
-from . import calls, model, products, report
-from .case import measure
+from . import attention, calls, chart, cliffs, model, products, report, rows
+from .case import Result, measure
+from .timing import Work
 
+# These are drawn, and are also timed in turns with an operation of PyTorch's.
+KERNEL_SUITES = {
+    "Matrix products": products.SUITE,
+    "Norms, gating, softmax and sampling": rows.SUITE,
+    "Attention": attention.SUITE,
+}
 SUITES = {
     "Calls": calls.SUITE,
-    "Matrix products": products.SUITE,
     "SmolLM2-135M": model.SUITE,
+    **KERNEL_SUITES,
+    "16-bit products beside our f32": products.HALF_SUITE,
+    "Awkward sizes": cliffs.SUITE,
 }
 
 
+def _threaded_torch_operation() -> Work:
+    """It takes some microseconds, and leaves PyTorch's threads spinning."""
+    x = torch.zeros(1 << 17)
+    return lambda: x.add_(1)
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("pattern", nargs="?", default="", help='a regex for "suite: title"')
-    parser.add_argument("--rounds", type=int, default=11, help="turns that each rival takes")
+    parser.add_argument("--rounds", type=int, default=7, help="turns that each rival takes")
+    parser.add_argument("--chart", type=Path, help="where to draw the kernels' results")
     arguments = parser.parse_args()
 
     threads = infini.get_num_threads()
@@ -27,16 +44,24 @@ def main() -> None:
     torch.set_grad_enabled(False)
     threadpool_limits(threads)
     cpu = next(backend for backend in _core.backends() if backend["name"] == "cpu")
-    print(
+    machine = (
         f"{cpu['devices'][0]}, {cpu['details']['instruction_set']}, {threads} threads, "
         f"PyTorch {torch.__version__}"
     )
+    print(machine)
+    drawn: list[Result] = []
     for name, suite in SUITES.items():
         titles = [title for title in suite if re.search(arguments.pattern, f"{name}: {title}")]
+        neighbour = _threaded_torch_operation() if name in KERNEL_SUITES else None
         if titles:
-            print(f"\n### {name}\n\n{report.HEADER}")
+            print(f"\n### {name}\n\n{report.header(alternated=neighbour is not None)}")
         for title in titles:
-            print(report.row(measure(title, suite[title](), arguments.rounds)), flush=True)
+            result = measure(title, suite[title](), arguments.rounds, neighbour)
+            print(report.row(result), flush=True)
+            if neighbour:
+                drawn.append(result)
+    if arguments.chart and drawn:
+        chart.draw(drawn, machine, arguments.chart)
 
 
 if __name__ == "__main__":

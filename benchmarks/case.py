@@ -30,9 +30,15 @@ class Result:
     limit: Limit | None
     rate: float
     limit_rate: float
+    # The speedup when each call follows an operation of PyTorch's, whose time counts for both.
+    alternated_speedup: float | None
 
 
-def measure(title: str, case: Case, rounds: int) -> Result:
+def _after(neighbour: Work, work: Work) -> Work:
+    return lambda: (neighbour(), work())
+
+
+def measure(title: str, case: Case, rounds: int, neighbour: Work | None = None) -> Result:
     rivals = {"ours": case.ours, **case.peers}
     if case.limit:
         rivals["limit"] = case.limit.run
@@ -41,4 +47,10 @@ def measure(title: str, case: Case, rounds: int) -> Result:
     peer = min(case.peers, key=seconds.__getitem__, default=None)
     speedup = seconds[peer] / ours if peer else 0
     limit_rate = case.limit.run() / seconds["limit"] if case.limit else 0
-    return Result(title, ours, peer, speedup, case.limit, case.amount / ours, limit_rate)
+    alternated = None
+    if neighbour and peer:
+        pairs = {name: _after(neighbour, rivals[name]) for name in ("ours", peer)}
+        seconds = median_seconds(pairs, rounds)
+        alternated = seconds[peer] / seconds["ours"]
+    rate = case.amount / ours
+    return Result(title, ours, peer, speedup, case.limit, rate, limit_rate, alternated)

@@ -76,9 +76,10 @@ SUITE: Suite = {
         for dtype in DTYPES
         for m in (1, 8, 32, 512)
     },
-    **{
-        f"{dtype} `linear` beside f32, M = {m}": partial(half_against_f32, dtype, m)
-        for dtype in ("bf16", "f16")
-        for m in (32, 512)
-    },
+}
+
+HALF_SUITE: Suite = {
+    f"{dtype} `linear`, cold 4096 x 4096 weight, M = {m}": partial(half_against_f32, dtype, m)
+    for dtype in ("bf16", "f16")
+    for m in (32, 512)
 }

@@ -2,7 +2,11 @@
 
 from .case import Result
 
-HEADER = "| Work | Time | Speed against the best peer | Share of the limit |\n|---|---|---|---|"
+
+def header(*, alternated: bool) -> str:
+    columns = ["Work", "Time", "Speed against the best peer", "Share of the limit"]
+    columns += ["In turns with torch"] * alternated
+    return f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|"
 
 
 def _duration(seconds: float) -> str:
@@ -22,4 +26,7 @@ def row(result: Result) -> str:
             f"{result.rate / result.limit_rate:.0%} of {limit.name} "
             f"({result.rate / 1e9:.1f} of {result.limit_rate / 1e9:.1f} {limit.unit})"
         )
-    return f"| {result.title} | {_duration(result.seconds)} | {against} | {share} |"
+    cells = [result.title, _duration(result.seconds), against, share]
+    if result.alternated_speedup is not None:
+        cells.append(f"{result.alternated_speedup:.2f} x")
+    return f"| {' | '.join(cells)} |"
