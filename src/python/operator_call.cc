@@ -8,6 +8,7 @@
 
 #include "python/gil.h"
 #include "python/tensor_import.h"
+#include "python/torch_threads.h"
 #include "python/values.h"
 
 namespace infini::python {
@@ -156,9 +157,11 @@ void Call(const Schema& schema, const CallArguments& arguments, ops::detail::Mod
   } catch (const NotATensor& error) {
     throw NotATensor(Concat(schema.name, ": ", error.what()));
   }
+  std::optional<TorchThreadsLoan> loan;
   std::optional<ReleasedGil> released;
   if (binder.IsLongWork() && mode != ops::detail::Mode::kPlan) {
     binder.tensors().PinStorages();
+    if (binder.tensors().has_torch_tensor()) loan.emplace();
     released.emplace();
   }
   ops::detail::Invoke(schema, binder.args(), handle, config, mode);

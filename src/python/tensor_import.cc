@@ -43,6 +43,7 @@ void TensorImports::Read(nb::handle object, const TensorType& type, rt::TensorVi
   switch (type.family) {
     case Family::kTorch:
       ReadTorch(object, type.table, view);
+      has_torch_tensor_ = true;
       return;
     case Family::kNumpy:
       access = ReadNumpy(object, view);

@@ -31,6 +31,8 @@ class TensorImports {
   // The current stream of the framework whose tensors are on an accelerator, else null.
   void* CurrentStream() const;
 
+  bool has_torch_tensor() const { return has_torch_tensor_; }
+
   // Call before other threads run: they could give a PyTorch tensor another storage.
   void PinStorages();
 
@@ -44,6 +46,7 @@ class TensorImports {
   std::array<PyObject*, 32> inline_;
   std::size_t inline_count_ = 0;
   std::vector<nb::object> spilled_;
+  bool has_torch_tensor_ = false;
 
   // The first tensor on an accelerator whose framework has a current stream.
   TensorType stream_owner_;

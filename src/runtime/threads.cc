@@ -9,6 +9,7 @@
 #include "runtime/cpu_quota.h"
 #include "runtime/environment.h"
 #include "runtime/fail.h"
+#include "runtime/lent_threads.h"
 
 namespace infini::rt {
 namespace {
@@ -52,6 +53,11 @@ int InitialThreadCount() {
 }
 
 }  // namespace
+
+const LentThreads*& CurrentLentThreads() {
+  thread_local const LentThreads* lent = nullptr;
+  return lent;
+}
 
 int num_threads() {
   int count = thread_count.load(std::memory_order_relaxed);

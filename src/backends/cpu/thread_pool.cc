@@ -13,13 +13,65 @@
 #include "backends/cpu/waiting.h"
 #include "infini/rt/threads.h"
 #include "runtime/fork_count.h"
+#include "runtime/lent_threads.h"
 
 namespace infini::cpu {
 namespace {
 
 using ChunkFunction = void (*)(const void*, std::int64_t);
 
-// Worker threads, and the one loop that they are running.
+// One loop at a time, whose chunks any thread may claim.
+class Loop {
+ public:
+  void Start(std::int64_t count, ChunkFunction run, const void* body) {
+    run_ = run;
+    body_ = body;
+    chunks_ = count;
+    failed_.store(false, std::memory_order_relaxed);
+    unfinished_.store(count, std::memory_order_relaxed);
+    unclaimed_.store(count);
+  }
+
+  bool HasUnclaimed() const { return unclaimed_.load() > 0; }
+
+  // A loop cannot end while a chunk of it is held, so its description is read only after a claim.
+  void RunUnclaimed() {
+    std::int64_t done = 0;
+    for (std::int64_t ticket = 0; (ticket = unclaimed_.fetch_sub(1)) > 0; ++done) {
+      try {
+        run_(body_, chunks_ - ticket);
+      } catch (...) {
+        if (!failed_.exchange(true)) failure_ = std::current_exception();
+      }
+    }
+    if (done > 0 && unfinished_.fetch_sub(done) == done) finished_.Notify();
+  }
+
+  void Finish() {
+    finished_.Await([&] { return unfinished_.load() == 0; });
+    if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+  }
+
+ private:
+  alignas(64) std::atomic<std::int64_t> unclaimed_{0};
+  ChunkFunction run_ = nullptr;
+  const void* body_ = nullptr;
+  std::int64_t chunks_ = 0;
+
+  alignas(64) std::atomic<std::int64_t> unfinished_{0};
+  Signal finished_;
+  std::atomic<bool> failed_{false};
+  std::exception_ptr failure_;
+};
+
+void RunOn(const rt::LentThreads& threads, std::int64_t count, ChunkFunction run,
+           const void* body) {
+  Loop loop;
+  loop.Start(count, run, body);
+  threads.run([](void* shared) { static_cast<Loop*>(shared)->RunUnclaimed(); }, &loop);
+  loop.Finish();
+}
+
 class Workers {
  public:
   explicit Workers(int count) : count_(count) {
@@ -46,53 +98,25 @@ class Workers {
 
   int count() const { return count_; }
 
-  std::exception_ptr Run(std::int64_t count, ChunkFunction run, const void* body) {
-    run_ = run;
-    body_ = body;
-    chunks_ = count;
-    failed_.store(false, std::memory_order_relaxed);
-    unfinished_.store(count, std::memory_order_relaxed);
-    unclaimed_.store(count);
+  void Run(std::int64_t count, ChunkFunction run, const void* body) {
+    loop_.Start(count, run, body);
     posted_.Notify();
-    RunUnclaimed();
-    finished_.Await([&] { return unfinished_.load() == 0; });
-    return std::exchange(failure_, nullptr);
+    loop_.RunUnclaimed();
+    loop_.Finish();
   }
 
  private:
   void Serve() {
     pthread_setname_np(pthread_self(), "infini-worker");
     while (!stopping_.load()) {
-      RunUnclaimed();
-      posted_.Await([&] { return unclaimed_.load() > 0 || stopping_.load(); });
+      loop_.RunUnclaimed();
+      posted_.Await([&] { return loop_.HasUnclaimed() || stopping_.load(); });
     }
   }
 
-  // A loop cannot end while a chunk of it is held, so its description is read only after a claim.
-  void RunUnclaimed() {
-    std::int64_t done = 0;
-    for (std::int64_t ticket = 0; (ticket = unclaimed_.fetch_sub(1)) > 0; ++done) {
-      try {
-        run_(body_, chunks_ - ticket);
-      } catch (...) {
-        if (!failed_.exchange(true)) failure_ = std::current_exception();
-      }
-    }
-    if (done > 0 && unfinished_.fetch_sub(done) == done) finished_.Notify();
-  }
-
-  alignas(64) std::atomic<std::int64_t> unclaimed_{0};
-  ChunkFunction run_ = nullptr;
-  const void* body_ = nullptr;
-  std::int64_t chunks_ = 0;
+  Loop loop_;
   std::atomic<bool> stopping_{false};
   Signal posted_;
-
-  alignas(64) std::atomic<std::int64_t> unfinished_{0};
-  Signal finished_;
-  std::atomic<bool> failed_{false};
-  std::exception_ptr failure_;
-
   int count_;
   std::vector<std::thread> threads_;
 };
@@ -119,14 +143,16 @@ class Team {
     if (helpers == 0 || busy_since_.exchange(forks) == forks) return false;
     const std::unique_ptr<Team, void (*)(Team*)> release(
         this, [](Team* team) { team->busy_since_.store(kIdle, std::memory_order_release); });
+    if (const rt::LentThreads* lent = rt::CurrentLentThreads(); lent && lent->count() == size()) {
+      RunOn(*lent, count, run, body);
+      return true;
+    }
     if (workers_ == nullptr || started_at_ != forks || workers_->count() != helpers) {
       StopWorkers();
       workers_ = new Workers(helpers);
       started_at_ = forks;
     }
-    if (const std::exception_ptr failure = workers_->Run(count, run, body)) {
-      std::rethrow_exception(failure);
-    }
+    workers_->Run(count, run, body);
     return true;
   }
 
