@@ -6,9 +6,16 @@ from collections.abc import Callable, Mapping
 
 Work = Callable[[], object]
 
-# Long enough for the previous rival's threads to stop spinning.
-_SETTLE_SECONDS = 0.04
 _TURN_SECONDS = 0.04
+
+
+def _await_idle_threads() -> None:
+    """The previous rival's threads may spin for a tenth of a second."""
+    for _ in range(100):
+        start = time.process_time()
+        time.sleep(0.012)
+        if time.process_time() - start < 0.001:
+            return
 
 
 def _seconds_per_call(work: Work, calls: int) -> float:
@@ -32,7 +39,7 @@ def median_seconds(rivals: Mapping[str, Work], rounds: int) -> dict[str, float]:
     seconds: dict[str, list[float]] = {name: [] for name in rivals}
     for _ in range(rounds):
         for name, work in rivals.items():
-            time.sleep(_SETTLE_SECONDS)
+            _await_idle_threads()
             if calls[name] > 1:  # Wakes the rival's threads, and the vector units.
                 _seconds_per_call(work, calls[name] // 4 + 1)
             seconds[name].append(_seconds_per_call(work, calls[name]))

@@ -1,8 +1,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "backends/cpu/kernels/map.h"
 #include "backends/cpu/kernels/registration.h"
-#include "backends/cpu/kernels/runs.h"
 #include "backends/cpu/kernels/simd_math.h"
 #include "ops/args/gelu.h"
 #include "ops/args/gelu_and_mul.h"

@@ -1,8 +1,8 @@
 #include <cmath>
 #include <type_traits>
 
+#include "backends/cpu/kernels/map.h"
 #include "backends/cpu/kernels/registration.h"
-#include "backends/cpu/kernels/runs.h"
 #include "ops/args/abs.h"
 #include "ops/args/add.h"
 #include "ops/args/mul.h"
@@ -26,7 +26,8 @@ void Add(const ops::AddArgs& args, rt::Launch& /*launch*/) {
                                                                    : static_cast<Index>(real));
       add(Bits{}, [=](Bits a, Bits b) { return static_cast<Bits>(a + 1U * alpha * b); });
     } else {
-      const auto alpha = static_cast<std::conditional_t<sizeof(T) == 8, double, float>>(real);
+      using Real = std::conditional_t<sizeof(T) == 8, double, float>;
+      const Real alpha = std::isnan(real) ? NAN : static_cast<Real>(real);
       add(T{}, [=](auto a, auto b) { return a + alpha * b; });
     }
   });

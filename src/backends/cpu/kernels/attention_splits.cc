@@ -15,9 +15,7 @@ namespace infini::cpu {
 namespace {
 
 // Fixed, so that results do not depend on the number of threads.
-constexpr Index kSplitKeys = 128;
-// Keys are visited this many at a time across all heads, which is the order of memory.
-constexpr Index kKeyStep = 16;
+constexpr Index kSplitKeys = 256;
 constexpr int kMostRows = 4;
 
 // What one split found for one head: a header, then its weighted sum of values.
@@ -66,11 +64,10 @@ class SplitAttention {
         partial_size_(Partial::Size(sequence_)),
         partials_(partials + (task.query->first_partial + task.split * Extent(sequence_.q, 1)) *
                                  partial_size_),
-        first_key_(task.query->keys.begin + task.split * kSplitKeys),
-        count_(std::min(kSplitKeys, task.query->keys.end - first_key_)),
         bundles_(memory.Take<Bundle>(task.key_heads * bundles_per_head_),
                  task.key_heads * bundles_per_head_) {
-    LocateRows();
+    const Index first_key = task.query->keys.begin + task.split * kSplitKeys;
+    LocateRows({first_key, std::min(task.query->keys.end, first_key + kSplitKeys)});
     Index number = 0;
     for (Bundle& bundle : bundles_) Start(bundle, number++, memory);
   }
@@ -87,6 +84,8 @@ class SplitAttention {
 
  private:
   static constexpr int kKeysPerVector = kLanes / kRows;
+  // Keys are visited this many at a time across all heads, which is the order of memory.
+  static constexpr Index kKeyStep = std::max(8, kKeysPerVector);
 
   struct Bundle {
     Index first_head;
@@ -100,37 +99,39 @@ class SplitAttention {
 
   Partial PartialOf(Index head) const { return {partials_ + head * partial_size_}; }
 
-  // Entries past the last key repeat it, so that whole steps can run.
-  void LocateRows() {
-    const Tensor& k = sequence_.k;
-    const Tensor& v = sequence_.v;
-    sequence_.ForEachPage(
-        {first_key_, first_key_ + count_}, [&](Index first, Index count, Index block, Index row) {
-          for (Index i = 0; i < count; ++i) {
-            keys_[first + i] =
-                static_cast<const T*>(k.data()) + block * k.stride(0) + (row + i) * k.stride(1);
-            values_[first + i] =
-                static_cast<const T*>(v.data()) + block * v.stride(0) + (row + i) * v.stride(1);
-          }
-        });
-    std::fill(std::begin(mask_), std::end(mask_), 0.0F);
-    if (sequence_.mask) DropHiddenKeys();
+  // Lists the keys that the mask shows. Each step takes its keys from `kKeyStep` runs far apart,
+  // so that the steps together read as many sequential streams. Entries past the last key repeat
+  // it, so that whole steps can run.
+  void LocateRows(KeyRange range) {
+    const Index total = range.end - range.begin;
+    Index key_offsets[kSplitKeys];
+    Index value_offsets[kSplitKeys];
+    sequence_.ForEachPage(range, [&](Index first, Index count, Index block, Index row) {
+      for (Index i = 0; i < count; ++i) {
+        key_offsets[first + i] = block * sequence_.k.stride(0) + (row + i) * sequence_.k.stride(1);
+        value_offsets[first + i] =
+            block * sequence_.v.stride(0) + (row + i) * sequence_.v.stride(1);
+      }
+    });
+    float added[kSplitKeys];
+    sequence_.LoadMask(task_.query->index, 0, range, added);
+    const Index position = sequence_.first_position + task_.query->index - range.begin;
+    const Index run = CeilDiv(total, kKeyStep);
+    for (Index step = 0; step < run; ++step) {
+      for (Index key = step; key < total; key += run) {
+        if (added[key] == -kInfinity) continue;
+        std::fill_n(mask_ + count_ * kRows, kRows, added[key]);
+        std::fill_n(distances_ + count_ * kRows, kRows,
+                    static_cast<float>(std::abs(position - key)));
+        keys_[count_] = static_cast<const T*>(sequence_.k.data()) + key_offsets[key];
+        values_[count_++] = static_cast<const T*>(sequence_.v.data()) + value_offsets[key];
+      }
+    }
     if (count_ == 0) return;
+    std::fill(mask_ + count_ * kRows, std::end(mask_), -kInfinity);
+    std::fill(distances_ + count_ * kRows, std::end(distances_), 0.0F);
     std::fill(keys_ + count_, std::end(keys_), keys_[count_ - 1]);
     std::fill(values_ + count_, std::end(values_), values_[count_ - 1]);
-  }
-
-  void DropHiddenKeys() {
-    float added[kSplitKeys];
-    sequence_.LoadMask(task_.query->index, 0, {first_key_, first_key_ + count_}, added);
-    Index kept = 0;
-    for (Index key = 0; key < count_; ++key) {
-      if (added[key] == -kInfinity) continue;
-      std::fill_n(mask_ + kept * kRows, kRows, added[key]);
-      keys_[kept] = keys_[key];
-      values_[kept++] = values_[key];
-    }
-    count_ = kept;
   }
 
   void Start(Bundle& bundle, Index number, LocalMemory& memory) const {
@@ -189,15 +190,11 @@ class SplitAttention {
     for (Index lane = 0; lane < kLanes && sequence_.slopes; ++lane) {
       slopes[lane] = sequence_.Slope(bundle.first_head + std::min(lane % kRows, bundle.rows - 1));
     }
-    const auto distance =
-        static_cast<float>(sequence_.first_position + task_.query->index - first_key_);
     Vec largest = Splat(-kInfinity);
     for (Index i = 0; i < count_ * kRows; i += kLanes) {
-      const Vec key = ToFloats((LaneNumbers() + static_cast<int>(i)) / kRows);
-      Vec score =
-          scoring_.Cap(Load(bundle.scores + i) * scoring_.scale) - slopes * Abs(distance - key);
-      score += Load(mask_ + i);
-      score = key < static_cast<float>(count_) ? score : Splat(-kInfinity);
+      const Vec added = Load(mask_ + i) - slopes * Load(distances_ + i);
+      const Vec capped = scoring_.Cap(Load(bundle.scores + i) * scoring_.scale);
+      const Vec score = added == -kInfinity ? added : capped + added;
       Store(bundle.scores + i, score);
       largest = Max(score, largest);
     }
@@ -264,11 +261,11 @@ class SplitAttention {
   Index query_stride_;
   Index partial_size_;
   float* partials_;
-  Index first_key_;
-  Index count_;
+  Index count_ = 0;
   std::span<Bundle> bundles_;
   // Laid out as scores are.
   float mask_[kSplitKeys * kRows];
+  float distances_[kSplitKeys * kRows];
   const T* keys_[kSplitKeys];
   const T* values_[kSplitKeys + kKeyStep];
 };

@@ -12,9 +12,16 @@
 namespace infini::cpu {
 namespace {
 
-constexpr Index kPrefetchBytes = 1024;
 // A thread's share is at least this many elements of the large factor.
 constexpr Index kLeastWork = 16384;
+
+// Stops the compiler from loading `v` again for each use.
+INFINI_INLINE Vec InRegister(Vec v) {
+#ifdef __x86_64__
+  asm("" : "+v"(v));
+#endif
+  return v;
+}
 
 // `x` as f32, with zeros up to `rows` rows and to whole vectors.
 Matrix WidenPadded(const Matrix& x, Index rows, LocalMemory& memory) {
@@ -28,7 +35,7 @@ Matrix WidenPadded(const Matrix& x, Index rows, LocalMemory& memory) {
   return Matrix::Of(data, rows, x.columns, stride);
 }
 
-// Dots each row of `x` with each of `y`, into `sums [kRows, y.rows]`.
+// Adds the dot of each row of `x` with each of `y` to `sums [kRows, y.rows]`.
 template <typename T, int kRows>
 void DotRows(const Matrix& x, const Matrix& y, float* sums) {
   constexpr int kStreams = std::min(4, (kRegisters - 1) / (kRows + 1));
@@ -36,34 +43,40 @@ void DotRows(const Matrix& x, const Matrix& y, float* sums) {
   const auto* inputs = reinterpret_cast<const float*>(x.data);
   const Index input_stride = x.row_stride;
   const Index depth = x.columns;
+  // Near the end of a row, the look ahead moves on to the next.
+  const Index ahead = std::min<Index>(depth, (kRows < 8 ? 1024 : 2048) / sizeof(T));
+  const Index gap = y.row_stride - depth;
   const Index spacing = CeilDiv(y.rows, kStreams);
   for (Index first = 0; first < spacing; ++first) {
-    // Past the last row, a stream repeats it.
-    const auto row_of = [&](Index stream) {
-      return std::min(first + stream * spacing, y.rows - 1);
-    };
     const T* streams[kStreams];
-    for (int s = 0; s < kStreams; ++s) streams[s] = reinterpret_cast<const T*>(y.At(row_of(s), 0));
+    for (int s = 0; s < kStreams; ++s) {
+      streams[s] = reinterpret_cast<const T*>(y.At(std::min(first + s * spacing, y.rows - 1), 0));
+    }
     Tile<kRows, kStreams> tile;
     tile.Clear();
     const auto step = [&](Index k, auto lanes) __attribute__((always_inline)) {
       Vec weights[kStreams];
       INFINI_UNROLL
       for (int s = 0; s < kStreams; ++s) weights[s] = lanes.Load(streams[s] + k);
-      tile.ForEach([&](Vec& sum, Index row, Index column) {
-        sum += Load(inputs + row * input_stride + k) * weights[column / kLanes];
-      });
+      INFINI_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        const Vec input = InRegister(Load(inputs + row * input_stride + k));
+        INFINI_UNROLL
+        for (int s = 0; s < kStreams; ++s) tile.sums[row][s] += input * weights[s];
+      }
     };
     Index k = 0;
     for (; k + kLine <= depth; k += kLine) {
+      const Index upcoming = k + ahead + (k + ahead < depth ? 0 : gap);
       INFINI_UNROLL
-      for (int s = 0; s < kStreams; ++s) Prefetch(streams[s] + k, kPrefetchBytes);
+      for (int s = 0; s < kStreams; ++s) Prefetch(streams[s], upcoming * Index{sizeof(T)});
       INFINI_UNROLL
       for (Index i = 0; i < kLine; i += kLanes) step(k + i, WholeVector());
     }
     for (; k < depth; k += kLanes) step(k, PartialVector{std::min(kLanes, depth - k)});
     tile.ForEach([&](Vec& sum, Index row, Index column) {
-      sums[row * y.rows + row_of(column / kLanes)] = SumOfLanes(sum);
+      const Index place = first + column / kLanes * spacing;
+      if (place < y.rows) sums[row * y.rows + place] += SumOfLanes(sum);
     });
   }
 }
@@ -103,6 +116,8 @@ void MultiplyFewByDenseRows(const Product& product) {
     if (rows <= 2) return rows == 1 ? DotRows<T, 1> : DotRows<T, 2>;
     return rows == 4 ? DotRows<T, 4> : DotRows<T, kFewRows>;
   });
+  // This much of each row of `x` stays in the level-1 cache.
+  const Index slice = 8192 / rows;
   const Index least = CeilDiv(kLeastWork, kUnit * (product.depth() + 1));
   ParallelTapered(CeilDiv(product.y.rows, kUnit), least, [&](Index begin, Index end) {
     LocalMemory memory;
@@ -110,7 +125,11 @@ void MultiplyFewByDenseRows(const Product& product) {
     auto* sums = memory.Take<float>(rows * std::min(kMostRows, last - begin * kUnit));
     for (Index first = begin * kUnit; first < last; first += kMostRows) {
       const Index count = std::min(kMostRows, last - first);
-      dot(x, product.y.Block(first, 0, count, product.depth()), sums);
+      std::fill_n(sums, rows * count, 0.0F);
+      for (Index k = 0; k < product.depth(); k += slice) {
+        const Index depth = std::min(slice, product.depth() - k);
+        dot(x.Block(0, k, rows, depth), product.y.Block(first, k, count, depth), sums);
+      }
       product.Finish(Matrix::Of(sums, product.x.rows, count, count), 0, first);
     }
   });

@@ -3,7 +3,6 @@
 
 #include <initializer_list>
 #include <span>
-#include <utility>
 
 #include "backends/cpu/kernels/rows.h"
 
@@ -29,26 +28,6 @@ void ForEachRun(const Tensor& out, std::initializer_list<const Tensor*> inputs, 
     (*static_cast<const Body*>(erased))(run);
   };
   ForEachRunErased(out, inputs, call, &body);
-}
-
-// `out = function(inputs...)`, where all hold `T`. The function takes and returns vectors if `T`
-// is vectorised, and single values otherwise.
-template <typename T, typename Function, typename... Inputs>
-void Map(const Tensor& out, Function function, const Inputs&... inputs) {
-  const auto map = [=]<std::size_t... kInput>(const Run run, std::index_sequence<kInput...>) {
-    auto* to = static_cast<T*>(run.out);
-    if constexpr (kIsVectorized<T>) {
-      ForEachVector(run.count, [=](Index i, auto lanes) {
-        lanes.Store(to + i, function(lanes.Load(static_cast<const T*>(run.in[kInput]) + i)...));
-      });
-    } else {
-      for (Index i = 0; i < run.count; ++i) {
-        to[i] = function(static_cast<const T*>(run.in[kInput])[i]...);
-      }
-    }
-  };
-  ForEachRun(out, {&inputs...},
-             [&](const Run& run) { map(run, std::index_sequence_for<Inputs...>()); });
 }
 
 // `out = from`, with broadcasting and any change of dtype.

@@ -45,11 +45,12 @@ void SoftmaxRows(const Tensor& input, const Tensor& out, float scale, Kept kept)
       LocalMemory memory;
       const Rows<T> inputs(input, memory);
       const Rows<T> outs(out, memory);
-      auto* weights = memory.Take<float>(length);
+      auto* weights = memory.Take<float>(rt::kIsHalf<T> ? length : 0);
       for (Index row = begin; row < end; ++row) {
         const Index count = kept(row);
         const T* x = inputs.Read(row);
         T* y = outs.Target(row);
+        if constexpr (std::is_same_v<T, float>) weights = y;
         SoftmaxRow(x, count, scale, weights, y,
                    row + 1 < end && inputs.in_place() ? x + row_stride : x);
         std::fill(y + count, y + length, T(0.0F));

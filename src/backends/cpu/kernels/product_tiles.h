@@ -1,0 +1,40 @@
+// The innermost step of the blocked product, and the block sizes that go with it.
+#pragma once
+
+#include <array>
+
+#include "backends/cpu/kernels/lookahead.h"
+
+namespace infini::cpu {
+
+// What to fetch during a strip's arithmetic.
+struct Upcoming {
+  // The next strip's rows are fetched side by side, and move on this many bytes a turn.
+  const char* strip = nullptr;
+  Index row_bytes = 0;
+  Index turn_bytes = 0;
+  Index done_bytes = 0;
+  Lookahead out;
+};
+
+// Multiplies an f32 strip by a packed panel into `sums`, to which it adds if it `resumes`.
+using TileProduct = void (*)(const Matrix& strip, const float* panel, bool resumes, float* sums,
+                             Index stride, Upcoming& upcoming);
+
+struct Tiling {
+  Index strip_rows;
+  Index panel_width;
+  // A block of panels this large fills about half of the level-2 cache.
+  Index most_depth;
+  Index most_width;
+  // For panels of 1, 2, ... vectors.
+  std::array<TileProduct, 4> products;
+};
+
+constexpr Index StepsPerTurn(Index strip_rows) { return 2 * strip_rows; }
+
+// Narrow panels are slow, so this is the tiling that leaves the fewest where `threads` threads
+// share `columns` columns.
+const Tiling& TilingFor(Index columns, Index threads);
+
+}  // namespace infini::cpu
