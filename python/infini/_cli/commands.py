@@ -13,9 +13,9 @@ from typing import NoReturn
 
 from infini import __version__
 
-from . import doctor, generate
+from . import doctor, generate, selftest
 
-_COMMANDS = {"generate": generate, "doctor": doctor}
+_COMMANDS = {"generate": generate, "doctor": doctor, "selftest": selftest}
 _EXPECTED_ERRORS = (ImportError, MemoryError, OSError, RuntimeError, TypeError, ValueError)
 
 

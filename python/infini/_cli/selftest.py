@@ -1,0 +1,79 @@
+"""Checks every operator of a device against the CPU, and prints a table for a report."""
+
+import argparse
+import json
+import platform
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+from infini import _core, rt
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", default="cpu", help="such as cpu, cuda:1 or ascend")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    import numpy as np
+
+    from . import selftest_cases
+
+    device = rt.Device(arguments.device)
+    rt.Tensor(1, device=device)  # Says why, if the device cannot be used.
+    backends = {backend["name"]: backend for backend in _core.backends()}
+    backend, is_cpu = backends[device.type], device.type == "cpu"
+    reference = "portable" if is_cpu else backends["cpu"]["details"]["instruction_set"]
+    results = list(selftest_cases.compare(device, reference))
+    report = {
+        "version": _core.__version__,
+        "python": platform.python_version(),
+        "numpy": np.__version__,
+        "system": platform.platform(),
+        "device": str(device),
+        "device_name": backend["devices"][0 if is_cpu else device.index],
+        "details": backend["details"],
+        "reference": f"cpu, slot 0, {reference} instruction set",
+        "passed": all(result["failure"] is None for result in results),
+        "results": results,
+    }
+    print(json.dumps(report) if arguments.json else "\n".join(_markdown(report)), flush=True)
+    if not results:
+        raise RuntimeError(f"{device} serves no operator")
+    if failed := {result["operator"]: None for result in results if result["failure"]}:
+        raise RuntimeError(f"{device} disagrees with the reference in {', '.join(failed)}")
+
+
+def _row(*cells: object) -> str:
+    return "| " + " | ".join(" ".join(str(x).split()).replace("|", r"\|") for x in cells) + " |"
+
+
+def _markdown(report: dict[str, Any]) -> Iterator[str]:
+    facts = {
+        "Python": f"{report['python']}, NumPy {report['numpy']}",
+        "System": report["system"],
+        "Device": f"{report['device']}, {report['device_name']}",
+        **{name.replace("_", " ").capitalize(): x for name, x in report["details"].items()},
+        "Reference": report["reference"],
+    }
+    yield _row("Infini Stack", report["version"])
+    yield "|---|---|"
+    yield from (_row(*fact) for fact in facts.items())
+    yield ""
+    yield _row("Operator", "Slot", "Dtypes", "Worst error", "Result")
+    yield "|---|---|---|---|---|"
+    for key, group in groupby(report["results"], lambda x: (x["operator"], x["slot"])):
+        results = list(group)
+        worst = max(results, key=lambda x: x["error"] or 0)
+        failures = [f"{x['dtype']}: {x['failure']}" for x in results if x["failure"]]
+        yield _row(
+            *key,
+            ", ".join(x["dtype"] for x in results),
+            f"{worst['error']:.1e} ({worst['dtype']})" if worst["error"] else 0,
+            "**FAILED** " + "; ".join(failures) if failures else "ok",
+        )
+    passed = sum(result["failure"] is None for result in report["results"])
+    yield f"\n{passed} of {len(report['results'])} combinations of operator, slot and dtype agree."
+    if report["details"].get("instruction_set") == "portable":
+        yield "Slot 0 ran the reference's own kernels, so this shows only that they repeat."

@@ -1,0 +1,168 @@
+"""Runs the seeded cases of `infini selftest`. As a program, writes the reference's results."""
+
+import io
+import itertools
+import os
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any, TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from infini import ops, rt
+
+from .selftest_calls import CALLS, Shape
+
+# Rows and width: less than a vector, a few vectors, and enough for blocks and threads.
+_SIZES = ((3, 8), (37, 64), (150, 104))
+# As a share of an output's largest value. Integers must be equal.
+_TOLERANCES = {"float64": 1e-12, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
+_CPU = rt.Device("cpu")
+
+
+class Result(TypedDict):
+    operator: str
+    slot: int
+    dtype: str
+    # The largest among the finite differences.
+    error: float
+    failure: str | None
+
+
+class _Maker:
+    def __init__(self, device: rt.Device, dtype: str, seed: Shape) -> None:
+        self.dtype = dtype
+        self.written: list[rt.Tensor] = []
+        self._device = device
+        self._random = np.random.default_rng(seed)
+
+    def tensor(
+        self, values: ArrayLike, dtype: str | None = None, *, host: bool = False
+    ) -> rt.Tensor:
+        converted = rt.Tensor.from_dlpack(np.array(values)).to(_CPU, dtype or self.dtype)
+        return converted if host else converted.to(self._device)
+
+    def input(self, shape: Shape, dtype: str | None = None) -> rt.Tensor:
+        dtype = dtype or self.dtype
+        if dtype in _TOLERANCES:
+            return self.tensor(self._random.standard_normal(shape), dtype)
+        return self.tensor(
+            self._random.integers(*(0, 2) if dtype == "bool" else (-128, 128), shape), dtype
+        )
+
+    def in_place(self, shape: Shape, dtype: str | None = None) -> rt.Tensor:
+        self.written.append(self.input(shape, dtype))
+        return self.written[-1]
+
+    def output(self, shape: Shape, dtype: str | None = None) -> rt.Tensor:
+        poison = np.nan if (dtype or self.dtype) in _TOLERANCES else 99
+        self.written.append(self.tensor(np.full(shape, poison), dtype))
+        return self.written[-1]
+
+
+def _run(
+    operator: str, device: rt.Device, slot: int, dtype: str, size: tuple[int, int]
+) -> dict[str, rt.Tensor] | None:
+    """The outputs by name, or None if the slot declines the call."""
+    maker = _Maker(device, dtype, size)
+    try:
+        arguments = CALLS[operator](maker, *size)
+        if operator == "cast":
+            arguments["out"] = maker.output(size, "float16" if dtype == "float32" else "float32")
+        if "top_k" in arguments:
+            # Each platform has random numbers of its own, so only one token may be left to draw.
+            arguments["top_k"] = maker.tensor([1, 1], "int32", host=True)
+            arguments["logits"] = maker.tensor(np.eye(*size, 2) * 0.5)
+        getattr(ops, operator)(**arguments, implementation_index=slot)
+    except NotImplementedError:
+        return None
+    rt.synchronize(device)
+    return {name: x for name, x in arguments.items() if any(x is y for y in maker.written)}
+
+
+def _values(tensor: rt.Tensor) -> NDArray[Any]:
+    return tensor.to(_CPU).to(_CPU, "float32" if tensor.dtype == "bfloat16" else None).numpy()
+
+
+def _key(operator: str, dtype: str, size: Shape, output: str) -> str:
+    return f"{operator} {dtype} {size} {output}"
+
+
+def _write_reference() -> None:
+    arrays: dict[str, Any] = {
+        _key(operator, dtype, size, name): _values(tensor)
+        for operator, dtype in itertools.product(CALLS, rt.capabilities(_CPU).dtypes)
+        for size, outputs in _runs(operator, _CPU, 0, dtype)
+        for name, tensor in outputs.items()
+    }
+    archive = io.BytesIO()
+    np.savez(archive, **arrays)
+    sys.stdout.buffer.write(archive.getbuffer())
+
+
+def _runs(
+    operator: str, device: rt.Device, slot: int, dtype: str
+) -> Iterator[tuple[Shape, dict[str, rt.Tensor]]]:
+    for size in _SIZES:
+        try:
+            outputs = _run(operator, device, slot, dtype, size)
+        except TypeError:  # The operator does not take the dtype.
+            return
+        if outputs:
+            yield size, outputs
+
+
+def _reference(instruction_set: str) -> Mapping[str, NDArray[Any]]:
+    """From another process, since a process keeps to one instruction set."""
+    environment = os.environ | {"INFINI_CPU_ISA": instruction_set}
+    command = [sys.executable, "-m", __name__]
+    process = subprocess.run(command, env=environment, capture_output=True, check=False)
+    if process.returncode != 0:
+        reason = process.stderr.decode(errors="replace").strip().rpartition("\n")[-1]
+        raise RuntimeError(f"the reference ended with status {process.returncode}: {reason}")
+    return dict(np.load(io.BytesIO(process.stdout)))
+
+
+def _judge(result: Result, where: str, tensor: rt.Tensor, expected: NDArray[Any]) -> None:
+    actual = _values(tensor)
+    if np.array_equal(actual, expected):
+        return
+    difference = abs(actual.astype(float) - expected.astype(float))
+    error = float(difference.max() / (abs(expected.astype(float)).max() or 1))
+    tolerance = 0.0
+    if tensor.dtype in _TOLERANCES:
+        tolerance = max(_TOLERANCES[tensor.dtype], _TOLERANCES.get(result["dtype"], 0))
+    if not np.isfinite(error):
+        result["failure"] = f"{where} is not finite"
+        return
+    result["error"] = max(result["error"], error)
+    if error > tolerance or tolerance == 0:
+        result["failure"] = f"{where} is off by {error:.1e}, where {tolerance:g} is allowed"
+
+
+def compare(device: rt.Device, instruction_set: str) -> Iterator[Result]:
+    """A result for each operator, slot and dtype that `device` serves, and the CPU does too."""
+    reference = _reference(instruction_set)
+    for operator in CALLS:
+        plan = getattr(ops, operator.title().replace("_", ""))
+        slots = plan.active_implementation_indices(device)
+        for slot, dtype in itertools.product(slots, rt.capabilities(device).dtypes):
+            result = Result(operator=operator, slot=slot, dtype=dtype, error=0.0, failure=None)
+            compared = False
+            try:
+                for size, outputs in _runs(operator, device, slot, dtype):
+                    for name, tensor in outputs.items():
+                        expected = reference.get(_key(operator, dtype, size, name))
+                        if expected is not None:
+                            _judge(result, f"{name} {list(tensor.shape)}", tensor, expected)
+                            compared = True
+            except (RuntimeError, ValueError) as error:
+                result["failure"] = str(error) or type(error).__name__
+            if compared or result["failure"]:
+                yield result
+
+
+if __name__ == "__main__":
+    _write_reference()

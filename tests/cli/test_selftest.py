@@ -1,0 +1,96 @@
+import functools
+import json
+import subprocess
+import sys
+
+import infini
+import numpy as np
+import pytest
+from infini._cli import selftest_cases
+from support.coverage import served
+
+WITHOUT_TEST_TOOLS = """
+import sys
+sys.modules.update(dict.fromkeys(["torch", "pytest", "hypothesis"]))
+from infini._cli import main
+sys.exit(main(sys.argv[1:]))
+"""
+cached_reference = functools.cache(selftest_cases._reference)
+
+
+@pytest.fixture
+def selftest(run, monkeypatch):
+    """Runs the command on the operators named."""
+
+    def selftest(*operators):
+        calls = {name: selftest_cases.CALLS[name] for name in operators}
+        monkeypatch.setattr(selftest_cases, "CALLS", calls)
+        monkeypatch.setattr(selftest_cases, "_reference", cached_reference)
+        return run("selftest")
+
+    return selftest
+
+
+def test_it_passes_and_covers_all_that_the_device_serves(device, tmp_path):
+    command = [sys.executable, "-c", WITHOUT_TEST_TOOLS, "selftest", "--device", device, "--json"]
+    process = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert (process.returncode, process.stderr) == (0, "")
+    report = json.loads(process.stdout)
+    assert report["passed"]
+    covered = {(device, x["operator"], x["slot"], x["dtype"]) for x in report["results"]}
+    assert covered == {entry for entry in served() if entry[0] == device}
+
+
+def test_the_table_has_versions_the_device_and_a_row_for_each_slot(selftest):
+    status, out, _ = selftest("cast")
+    assert status == 0
+    assert out.startswith(f"| Infini Stack | {infini.__version__} |\n|---|---|\n")
+    assert "\n| Device | cpu:0, " in out
+    assert "\n| Reference | cpu, slot 0, portable instruction set |" in out
+    [row] = [line for line in out.splitlines() if line.startswith("| cast | 0 |")]
+    assert "bfloat16" in row
+    assert row.endswith("| 0 | ok |")
+
+
+def nudge(out):
+    out.numpy().flat[-1] += 1 if "int" in out.dtype else 0.01
+
+
+def spoil(out):
+    out.numpy().flat[0] = np.nan
+
+
+def crash(_):
+    raise RuntimeError("the device | fell\nover")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fault", "message"),
+    [
+        ("float32", nudge, "is off by"),
+        ("int64", nudge, "is off by"),
+        ("float16", spoil, "is not finite"),
+        ("float32", crash, r"the device \| fell over"),
+    ],
+)
+def test_one_wrong_element_fails_it(selftest, monkeypatch, dtype, fault, message):
+    right = infini.ops.add
+
+    def wrong(**arguments):
+        right(**arguments)
+        if arguments["out"].dtype == dtype:
+            fault(arguments["out"])
+
+    monkeypatch.setattr(infini.ops, "add", wrong)
+    status, out, err = selftest("add", "mul")
+    assert status == 1
+    assert err == "infini: error: cpu:0 disagrees with the reference in add\n"
+    [row] = [line for line in out.splitlines() if line.startswith("| add | 0 |")]
+    assert f"**FAILED** {dtype}: " in row
+    assert message in row
+
+
+def test_an_unknown_device_is_an_error(run):
+    status, out, err = run("selftest", "--device", "abacus")
+    assert (status, out) == (1, "")
+    assert "abacus" in err
