@@ -44,10 +44,6 @@ def gelu(a):
     return {"out": gaussian(a.input, a.dtype, a.approximate)}
 
 
-def swiglu(a):
-    return {"out": times(swish(a.gate, a.dtype), a.input)}
-
-
 def silu_and_mul(a):
     gate, up = np.split(a.input, 2, axis=-1)
     return {"out": times(swish(gate, a.dtype), up)}
@@ -59,7 +55,7 @@ def gelu_and_mul(a):
 
 
 ACTIVATIONS = {"sigmoid": sigmoid, "silu": silu, "gelu": gelu}
-GATES = {"silu_and_mul": silu_and_mul, "gelu_and_mul": gelu_and_mul, "swiglu": swiglu}
+GATES = {"silu_and_mul": silu_and_mul, "gelu_and_mul": gelu_and_mul}
 FORMS = ({"approximate": "none"}, {"approximate": "tanh"})
 
 
@@ -86,19 +82,35 @@ def test_activation_over_the_whole_range(case, steps):
 
 def check_gate(case, shape):
     scale = 1 if case.non_finite else case.choice((1, 5, 60))
-    if case.operator == "swiglu":
-        inputs = {name: case.input(shape, scale=scale) for name in ("input", "gate")}
-    else:
-        inputs = {"input": case.input((*shape[:-1], 2 * shape[-1]), scale=scale)}
+    both = case.input((*shape[:-1], 2 * shape[-1]), scale=scale)
     form = case.choice(({}, *FORMS)) if case.operator == "gelu_and_mul" else {}
-    case.check(GATES[case.operator], **inputs, **form, out=case.output(shape))
+    case.check(GATES[case.operator], input=both, **form, out=case.output(shape))
 
 
 @conformance(GATES, effort=0.7)
 def test_gate(case):
-    check_gate(case, case.shape(min_rank=0 if case.operator == "swiglu" else 1))
+    check_gate(case, case.shape(min_rank=1))
 
 
 @at_sizes(GATES, [(1, 70001), (37, 2049), (700, 65)])
 def test_gate_large(case, *shape):
     check_gate(case, shape)
+
+
+def swiglu(a):
+    return {"out": times(swish(a.gate, a.dtype), a.input)}
+
+
+def check_swiglu(case, shape):
+    input, gate = case.input(shape), case.input(shape, scale=case.choice((1, 5, 20)))
+    case.check(swiglu, input=input, gate=gate, out=case.output(shape))
+
+
+@conformance("swiglu")
+def test_swiglu(case):
+    check_swiglu(case, case.shape())
+
+
+@at_sizes("swiglu", [(70001,), (301, 257)])
+def test_swiglu_large(case, *shape):
+    check_swiglu(case, shape)
