@@ -6,6 +6,8 @@ execute_process(
   COMMAND_ERROR_IS_FATAL ANY)
 
 file(GLOB checks CONFIGURE_DEPENDS checks/*.cc)
-infini_add_library(infiniops dispatch.cc operands.cc overlap.cc slots.cc ${checks}
+file(GLOB compositions CONFIGURE_DEPENDS compositions/*.cc)
+infini_add_library(infiniops dispatch.cc operands.cc overlap.cc slots.cc ${checks} ${compositions}
+  ${INFINI_GENERATED_DIR}/src/ops/primitive_schemas.cc
   ${INFINI_GENERATED_DIR}/src/ops/operators.cc ${INFINI_GENERATED_DIR}/src/ops/schemas.cc)
 target_link_libraries(infiniops PUBLIC infinirt)

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from codegen import cpp_api, cpp_schema, python_stub, reference
-from schema import FAMILIES, OPERATORS
+from schema import FAMILIES, OPERATORS, PRIMITIVES
 
 
 def main() -> None:
@@ -12,9 +12,13 @@ def main() -> None:
     files = {
         "include/infini/ops/operators.h": cpp_api.header(OPERATORS),
         "src/ops/operators.cc": cpp_api.source(OPERATORS),
-        **{f"src/ops/args/{op.name}.h": cpp_schema.args_header(op) for op in OPERATORS},
+        **{
+            f"src/ops/args/{op.name}.h": cpp_schema.args_header(op) for op in OPERATORS + PRIMITIVES
+        },
         "src/ops/checks.h": cpp_schema.checks_header(OPERATORS),
         "src/ops/schemas.cc": cpp_schema.tables(OPERATORS),
+        "src/ops/primitive_checks.h": cpp_schema.checks_header(PRIMITIVES),
+        "src/ops/primitive_schemas.cc": cpp_schema.primitive_tables(PRIMITIVES, len(OPERATORS)),
         "python/ops.pyi": python_stub.stub(OPERATORS),
         "docs/operators.md": reference.page(FAMILIES),
     }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "infini/ops/operator.h"
+#include "ops/compositions/forms.h"
 #include "runtime/fail.h"
 #include "runtime/platforms.h"
 #include "runtime/registry.h"
@@ -17,20 +18,17 @@ namespace {
 // By schema id, each in ascending order of slot.
 using Table = std::vector<std::vector<rt::Kernel>>;
 
-const Schema& SchemaNamed(std::string_view name) {
-  for (const Schema& schema : Schemas()) {
-    if (schema.name == name) return schema;
-  }
-  FailValue("there is no operator named ", name);
+void Insert(const rt::Kernel& kernel, Table& table) {
+  std::vector<rt::Kernel>& kernels = table[SchemaNamed(kernel.operator_name).id];
+  const auto is_higher = [&](const rt::Kernel& other) { return other.slot > kernel.slot; };
+  kernels.insert(std::find_if(kernels.begin(), kernels.end(), is_higher), kernel);
 }
 
 std::unique_ptr<Table> BuildTable(const rt::Backend& backend) {
-  auto table = std::make_unique<Table>(Schemas().size());
-  for (const rt::Kernel& kernel : backend.kernels) {
-    std::vector<rt::Kernel>& kernels = (*table)[SchemaNamed(kernel.operator_name).id];
-    const auto is_higher = [&](const rt::Kernel& other) { return other.slot > kernel.slot; };
-    kernels.insert(std::find_if(kernels.begin(), kernels.end(), is_higher), kernel);
-  }
+  auto table = std::make_unique<Table>(Schemas().size() + PrimitiveSchemas().size());
+  for (const rt::Kernel& kernel : backend.kernels) Insert(kernel, *table);
+  const auto has_kernel = [&](const Schema& schema) { return !(*table)[schema.id].empty(); };
+  for (const rt::Kernel& kernel : compose::KernelsGiven(has_kernel)) Insert(kernel, *table);
   return table;
 }
 
@@ -65,6 +63,15 @@ const std::vector<rt::Kernel>& KernelsOf(const Schema& schema, Device::Type type
 }
 
 }  // namespace
+
+const Schema& SchemaNamed(std::string_view name) {
+  for (const std::span<const Schema> schemas : {Schemas(), PrimitiveSchemas()}) {
+    for (const Schema& schema : schemas) {
+      if (schema.name == name) return schema;
+    }
+  }
+  FailValue("there is no operator named ", name);
+}
 
 const rt::Kernel& PickKernel(const Schema& schema, const void* args, const rt::Launch& launch,
                              const Config& config) {

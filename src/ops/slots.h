@@ -7,6 +7,12 @@
 
 namespace infini::ops::detail {
 
+// The private operators that compositions call. Their ids follow those of `Schemas()`.
+std::span<const Schema> PrimitiveSchemas();
+
+// Public or private.
+const Schema& SchemaNamed(std::string_view name);
+
 // The kernel in the slot that `config` names, else the lowest that accepts the call.
 const rt::Kernel& PickKernel(const Schema& schema, const void* args, const rt::Launch& launch,
                              const Config& config);

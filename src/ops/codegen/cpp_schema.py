@@ -77,15 +77,23 @@ def _schema_row(number: int, operator: Operator) -> str:
     )
 
 
-def tables(operators: list[Operator]) -> str:
+def _tables(operators: list[Operator], first_id: int, function: str, includes: list[str]) -> str:
     body = ["namespace {\n"]
     body += [line for operator in operators for line in _arrays(operator)]
     body += ["constexpr Schema kSchemas[] = {"]
-    body += [_schema_row(number, operator) for number, operator in enumerate(operators)]
+    body += [_schema_row(number, operator) for number, operator in enumerate(operators, first_id)]
     body += [
         "};\n",
         "}  // namespace\n",
-        "std::span<const Schema> Schemas() { return kSchemas; }\n",
+        f"std::span<const Schema> {function}() {{ return kSchemas; }}\n",
     ]
-    includes = ['"ops/checks.h"', '"ops/erasure.h"', '"ops/schema.h"']
     return file(includes, "infini::ops::detail", body, header=False)
+
+
+def tables(operators: list[Operator]) -> str:
+    return _tables(operators, 0, "Schemas", ['"ops/checks.h"', '"ops/erasure.h"', '"ops/schema.h"'])
+
+
+def primitive_tables(primitives: list[Operator], first_id: int) -> str:
+    includes = ['"ops/erasure.h"', '"ops/primitive_checks.h"', '"ops/slots.h"']
+    return _tables(primitives, first_id, "PrimitiveSchemas", includes)

@@ -7,6 +7,7 @@ from . import (
     experts,
     movement,
     normalization,
+    primitives,
     products,
     selection,
     softmax,
@@ -26,3 +27,6 @@ FAMILIES: dict[str, list[Operator]] = {
 }
 
 OPERATORS = [operator for family in FAMILIES.values() for operator in family]
+
+# These have argument structs, checks and kernels, but no class, function or reference entry.
+PRIMITIVES = primitives.OPERATORS

@@ -1,0 +1,127 @@
+// The operators that treat each row alone: norms, gating, softmax and linear.
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/args/add_rms_norm.h"
+#include "ops/args/causal_softmax.h"
+#include "ops/args/fused_add_rms_norm.h"
+#include "ops/args/gelu_and_mul.h"
+#include "ops/args/layer_norm.h"
+#include "ops/args/linear.h"
+#include "ops/args/rms_norm.h"
+#include "ops/args/scaled_softmax.h"
+#include "ops/args/silu_and_mul.h"
+#include "ops/args/swiglu.h"
+#include "ops/compositions/attend.h"
+#include "ops/compositions/forms.h"
+
+namespace infini::ops::compose {
+namespace {
+
+Tensor Mean(Composer& c, const Tensor& x) {
+  return c.Scale(c.Sum(x), 1 / static_cast<double>(x.size(-1)));
+}
+
+Tensor Normalized(Composer& c, const Tensor& input, const std::optional<Tensor>& weight,
+                  double eps) {
+  const Tensor x = c.Float(input);
+  const Tensor mean_square = Mean(c, c.Mul(x, x));
+  const Tensor unit = c.Mul(x, c.Rsqrt(c.Add(mean_square, c.Constant(eps))));
+  return weight ? c.Mul(unit, c.Float(*weight)) : unit;
+}
+
+void RmsNorm(const RmsNormArgs& args, Composer& c) {
+  c.Store(Normalized(c, args.input, args.weight, args.eps), args.out);
+}
+
+void FusedAddRmsNorm(const FusedAddRmsNormArgs& args, Composer& c) {
+  c.Store(c.Add(args.input, args.residual), args.residual);
+  c.Store(Normalized(c, args.residual, args.weight, args.epsilon), args.input);
+}
+
+void AddRmsNorm(const AddRmsNormArgs& args, Composer& c) {
+  c.Store(c.Add(args.input, args.residual), args.residual_out);
+  c.Store(Normalized(c, args.residual_out, args.weight, args.eps), args.out);
+}
+
+void LayerNorm(const LayerNormArgs& args, Composer& c) {
+  Tensor x = c.Float(args.input);
+  // The second pass takes off what rounding left out of a mean far larger than the spread.
+  for (int pass = 0; pass < 2; ++pass) x = c.Sub(x, Mean(c, x));
+  x = Normalized(c, x, args.weight, args.eps);
+  c.Store(args.bias ? c.Add(x, c.Float(*args.bias)) : x, args.out);
+}
+
+Tensor Half(Composer& c, const Tensor& input, Index which) {
+  const Index length = Extent(input, -1) / 2;
+  return c.Float(Narrow(input, -1, which * length, length));
+}
+
+void SiluAndMul(const SiluAndMulArgs& args, Composer& c) {
+  const Tensor gate = c.Silu(Half(c, args.input, 0));
+  c.Store(c.Mul(gate, Half(c, args.input, 1)), args.out);
+}
+
+void GeluAndMul(const GeluAndMulArgs& args, Composer& c) {
+  const Tensor gate = c.Gelu(Half(c, args.input, 0), args.approximate);
+  c.Store(c.Mul(gate, Half(c, args.input, 1)), args.out);
+}
+
+void Swiglu(const SwigluArgs& args, Composer& c) {
+  const Tensor gate = c.Silu(c.Float(args.gate));
+  c.Store(c.Mul(gate, c.Float(args.input)), args.out);
+}
+
+void ScaledSoftmax(const ScaledSoftmaxArgs& args, Composer& c) {
+  // Scaling the distances from the peak cannot overflow upwards, as scaling the values could.
+  const Tensor x = c.Scale(c.Float(args.input), args.scale < 0 ? -1 : 1);
+  c.Store(c.Softmax(c.Scale(c.Sub(x, c.Max(x)), std::abs(args.scale))), args.out);
+}
+
+void CausalSoftmax(const CausalSoftmaxArgs& args, Composer& c) {
+  const Index queries = Extent(args.input, -2);
+  const Index keys = Extent(args.input, -1);
+  const Tensor hidden =
+      c.Less(c.Constant(0, DataType::kInt32), KeysAhead(c, keys - queries, queries, keys));
+  const Tensor weights = c.Softmax(c.Where(hidden, c.Constant(-kInfinity), c.Float(args.input)));
+  c.Store(c.Where(hidden, c.Constant(0), weights), args.out);
+}
+
+void Linear(const LinearArgs& args, Composer& c) {
+  const Index width = Extent(args.out, -1);
+  const Index depth = Extent(args.input, -1);
+  // `matmul` sums in f32 and rounds, so a bias needs its result, and thus its operands, in f32.
+  const DataType dtype = args.bias ? DataType::kFloat32 : args.input.dtype();
+  const Tensor x = Reshape(c.Convert(args.input, dtype), {Count(args.out) / width, depth});
+  const Index step = args.weight.dtype() == dtype ? width : RowsPerChunk(depth);
+  for (Index first = 0; first < width; first += step) {
+    const Composer::Scope scope(c);
+    const Index count = std::min(step, width - first);
+    const Tensor weight = Narrow(args.weight, 0, first, count);
+    Tensor y = c.Matmul(x, (weight.dtype() == dtype ? weight : c.Float(weight)).T());
+    if (args.bias) y = c.Add(y, c.Float(Narrow(*args.bias, 0, first, count)));
+    const Tensor out = Narrow(args.out, -1, first, count);
+    c.Store({y.data(), out.shape(), dtype, y.device()}, out);
+  }
+}
+
+}  // namespace
+
+std::vector<Form> RowForms() {
+  constexpr Primitives kNorm = kCopy | kFill | kAdd | kMul | kSum | kRsqrt;
+  return {
+      MakeForm<RmsNorm, kNorm>(),
+      MakeForm<FusedAddRmsNorm, kNorm>(),
+      MakeForm<AddRmsNorm, kNorm>(),
+      MakeForm<LayerNorm, kNorm>(),
+      MakeForm<SiluAndMul, kCopy | kMul | kSilu>(),
+      MakeForm<GeluAndMul, kCopy | kMul | kGelu>(),
+      MakeForm<Swiglu, kCopy | kMul | kSilu>(),
+      MakeForm<ScaledSoftmax, kCopy | kFill | kAdd | kMul | kMax | kSoftmax>(),
+      MakeForm<CausalSoftmax, kCopy | kFill | kAdd | kCumsum | kLess | kWhere | kSoftmax>(),
+      MakeForm<Linear, kCopy | kAdd | kMatmul>(),
+  };
+}
+
+}  // namespace infini::ops::compose
