@@ -1,4 +1,4 @@
-"""Slot 7. The conformance suite judges its results, but lets it decline: here it may not."""
+"""Slot 7 beside the native kernels, and all that it declines."""
 
 import json
 import os

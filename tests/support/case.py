@@ -112,8 +112,12 @@ class Case:
         """The outputs by slot. The default (None) must take the call; a higher one may decline."""
         results = {None: self.run(arguments)}
         for slot in serving_slots(self.device, self.operator, self.dtype)[1:]:
-            with contextlib.suppress(NotImplementedError):
+            try:
                 results[slot] = self.run(arguments, slot)
+            except NotImplementedError as declined:
+                # The CPU has every primitive, so of these calls a composition may decline only fp8.
+                if (self.device, slot) == ("cpu", 7) and "fp8" not in str(declined):
+                    raise
         return results
 
     def run(self, arguments, slot=None):

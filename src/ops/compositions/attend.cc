@@ -10,6 +10,10 @@ namespace {
 
 constexpr double kLargestFloat = std::numeric_limits<float>::max();
 
+Tensor IsHidden(Composer& c, const Tensor& scores) {
+  return c.Less(scores, c.Constant(-kLargestFloat));
+}
+
 // From dot products to scores.
 Tensor Scaled(Composer& c, const Sequence& s, const Tensor& products) {
   const double scale = s.scale.value_or(1 / std::sqrt(std::max<Index>(Extent(s.q, 2), 1)));
@@ -22,10 +26,15 @@ Tensor Scaled(Composer& c, const Sequence& s, const Tensor& products) {
 Tensor Masked(Composer& c, const Sequence& s, Tensor scores) {
   const Index queries = Extent(scores, 1);
   const Index keys = Extent(scores, 2);
-  if (s.mask) {
-    scores = rt::IsFloat(s.mask->dtype())
-                 ? c.Add(scores, c.Float(*s.mask))
-                 : c.Where(c.Convert(*s.mask, DataType::kBool), scores, c.Constant(-kInfinity));
+  const auto hide = [&](const Tensor& hidden) {
+    scores = c.Where(hidden, c.Constant(-kInfinity), scores);
+  };
+  if (s.mask && rt::IsFloat(s.mask->dtype())) {
+    const Tensor bias = c.Float(*s.mask);
+    scores = c.Add(scores, bias);
+    hide(IsHidden(c, bias));
+  } else if (s.mask) {
+    scores = c.Where(c.Convert(*s.mask, DataType::kBool), scores, c.Constant(-kInfinity));
   }
   const bool hides_left = s.left >= 0 && s.left < s.first_position + queries - 1;
   const bool hides_right = s.right >= 0 && s.right < keys - 1 - s.first_position;
@@ -37,9 +46,6 @@ Tensor Masked(Composer& c, const Sequence& s, Tensor scores) {
     const Tensor distance = c.Larger(offset, c.Scale(offset, -1));
     scores = c.Sub(scores, c.Mul(Unsqueeze(Unsqueeze(*s.slopes, -1), -1), distance));
   }
-  const auto hide = [&](const Tensor& hidden) {
-    scores = c.Where(hidden, c.Constant(-kInfinity), scores);
-  };
   if (hides_left) hide(c.Less(ahead, c.Constant(-s.left, DataType::kInt32)));
   if (hides_right) hide(c.Less(c.Constant(s.right, DataType::kInt32), ahead));
   return scores;
@@ -65,8 +71,11 @@ void AttendAtOnce(Composer& c, const Sequence& s) {
   const Tensor scores = Masked(c, s, Scaled(c, s, products));
   const Tensor weights = c.Softmax(scores);
   const Tensor peak = c.Max(scores);
-  const Tensor sees_nothing = c.Less(peak, c.Constant(-kLargestFloat));
-  const Tensor out = by_head(c.Matmul(grouped(weights), s.v));
+  const Tensor sees_nothing = IsHidden(c, peak);
+  Tensor v = s.v;
+  // Padding that a mask hides from every query may hold NaN, which a weight of 0 would let through.
+  if (s.mask) v = c.Where(IsHidden(c, c.Max(Transpose(grouped(scores), 1, 2))), c.Constant(0), v);
+  const Tensor out = by_head(c.Matmul(grouped(weights), v));
   c.Store(c.Where(sees_nothing, c.Constant(0), out), s.out);
   if (s.log_sum_exp) {
     // The peak's weight is `exp(peak) / sum(exp(scores))`.
