@@ -12,7 +12,7 @@ T = TypeVar("T")
 DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}
 
 # Several times any last-level cache.
-_COLD_BYTES = 400 << 20
+_COLD_BYTES = 800 << 20
 
 
 def random(*shape: int, dtype: torch.dtype = torch.float32) -> torch.Tensor:

@@ -37,8 +37,8 @@ def read_bandwidth() -> Limit:
     """With whichever access pattern is fastest here."""
     patterns = {
         f"{streams} {prefetch}": _probe("read_memory", streams, prefetch)
-        for streams in (1, 4, 8)
-        for prefetch in (0, 2048)
+        for streams in (1, 4, 8, 16)
+        for prefetch in (0, 1024)
     }
     seconds = median_seconds(patterns, rounds=3)
     return Limit("read bandwidth", "GB/s", patterns[min(seconds, key=seconds.__getitem__)])

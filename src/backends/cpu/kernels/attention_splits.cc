@@ -2,6 +2,7 @@
 // once for all the heads that share them, and in splits that threads take and a last step merges.
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <vector>
 
@@ -49,6 +50,45 @@ struct Task {
   Index key_heads;
 };
 
+// Rows are read two vectors at a time, and their tails one at a time.
+constexpr Index kPair = 2 * kLanes;
+
+// A pair of bf16 vectors splits into its even and its odd elements without crossing lanes. Queries
+// and sums of values are then kept in that order too.
+template <typename T>
+INFINI_INLINE std::array<Vec, 2> LoadPair(const T* from) {
+  if constexpr (std::is_same_v<T, BFloat16>) {
+    const auto bits = LoadAs<BitVec>(from);
+    return {std::bit_cast<Vec>(bits << 16), std::bit_cast<Vec>(bits & 0xffff0000U)};
+  } else {
+    return {Load(from), Load(from + kLanes)};
+  }
+}
+
+template <int kHalf>
+constexpr int Unzipped(int lane) {
+  return 2 * lane + kHalf;
+}
+template <int kHalf>
+constexpr int Zipped(int lane) {
+  return (lane % 2 * kPair + kHalf * kLanes + lane) / 2;
+}
+
+template <typename T, auto kFirst, auto kSecond>
+void ReorderPairs(float* row, Index length) {
+  for (Index i = 0; std::is_same_v<T, BFloat16> && i + kPair <= length; i += kPair) {
+    const auto [a, b] = LoadPair(row + i);
+    Store(row + i, Shuffle<kFirst>(a, b));
+    Store(row + i + kLanes, Shuffle<kSecond>(a, b));
+  }
+}
+
+template <typename T>
+INFINI_INLINE void PrefetchPair(const T* row, Index offset) {
+  Prefetch(row, offset * Index{sizeof(T)});
+  if constexpr (kPair * sizeof(T) > kCacheLine) Prefetch(row, (offset + kLanes) * Index{sizeof(T)});
+}
+
 // Up to `kRows` query heads of one key head are a bundle. Its scores are `[keys, kRows]`.
 template <typename T, int kRows>
 class SplitAttention {
@@ -60,6 +100,7 @@ class SplitAttention {
         group_(sequence_.group()),
         bundles_per_head_(CeilDiv(group_, kRows)),
         head_size_(Extent(sequence_.q, 2)),
+        value_size_(Extent(sequence_.out, 2)),
         query_stride_(RoundUp(head_size_, kLanes)),
         partial_size_(Partial::Size(sequence_)),
         partials_(partials + (task.query->first_partial + task.split * Extent(sequence_.q, 1)) *
@@ -79,6 +120,10 @@ class SplitAttention {
     for (const Bundle& bundle : bundles_) Exponentiate(bundle);
     for (Index key = 0; key < count_; key += kKeyStep) {
       for (const Bundle& bundle : bundles_) AddValues(bundle, key);
+    }
+    for (Index i = 0; i < task_.key_heads * group_; ++i) {
+      ReorderPairs<T, Zipped<0>, Zipped<1>>(PartialOf(task_.first_key_head * group_ + i).values(),
+                                            value_size_);
     }
   }
 
@@ -142,35 +187,48 @@ class SplitAttention {
               key_head * sequence_.k.stride(2),
               key_head * sequence_.v.stride(2),
               memory.Take<float>(kRows * query_stride_),
-              memory.Take<float>(kRows * kSplitKeys)};
+              memory.Take<float>(kRows * kSplitKeys + 16)};
     std::fill_n(bundle.queries, kRows * query_stride_, 0.0F);
     const Tensor& q = sequence_.q;
     for (Index row = 0; row < bundle.rows; ++row) {
       const Index head = bundle.first_head + row;
       Widen(Address(q, task_.query->index * q.stride(0) + head * q.stride(1)), q.dtype(),
             q.stride(2), head_size_, bundle.queries + row * query_stride_);
+      ReorderPairs<T, Unzipped<0>, Unzipped<1>>(bundle.queries + row * query_stride_, head_size_);
       std::fill_n(PartialOf(head).data, partial_size_, 0.0F);
     }
   }
 
-  [[gnu::flatten]] void Score(const Bundle& bundle, Index first) const {
+  [[gnu::noinline]] void Score(const Bundle& bundle, Index first) const {
     // The last step looks ahead to the first values.
     const bool last = first + kKeyStep >= count_;
     const T* const* upcoming = last ? values_ : keys_ + first + kKeyStep;
     const Index upcoming_offset = last ? bundle.value_offset : bundle.key_offset;
     for (Index key = 0; key < kKeyStep; key += kKeysPerVector) {
+      const T* const* keys = keys_ + first + key;
       Vec sums[kLanes] = {};
-      ForEachVector(head_size_, [&](Index d, auto lanes) {
+      const auto add = [&](int i, Index d, Vec part) __attribute__((always_inline)) {
+        INFINI_UNROLL
+        for (int row = 0; row < kRows; ++row) {
+          sums[i * kRows + row] += part * Load(bundle.queries + row * query_stride_ + d);
+        }
+      };
+      Index d = 0;
+      for (; d + kPair <= head_size_; d += kPair) {
         INFINI_UNROLL
         for (int i = 0; i < kKeysPerVector; ++i) {
-          Prefetch(upcoming[key + i], (upcoming_offset + d) * Index{sizeof(T)});
-          const Vec part = lanes.Load(keys_[first + key + i] + bundle.key_offset + d);
-          INFINI_UNROLL
-          for (int row = 0; row < kRows; ++row) {
-            sums[i * kRows + row] += part * Load(bundle.queries + row * query_stride_ + d);
-          }
+          PrefetchPair(upcoming[key + i], upcoming_offset + d);
+          const auto [first_part, second_part] = LoadPair(keys[i] + bundle.key_offset + d);
+          add(i, d, first_part);
+          add(i, d + kLanes, second_part);
         }
-      });
+      }
+      for (; d < head_size_; d += kLanes) {
+        INFINI_UNROLL
+        for (int i = 0; i < kKeysPerVector; ++i) {
+          add(i, d, LoadFirst(keys[i] + bundle.key_offset + d, std::min(kLanes, head_size_ - d)));
+        }
+      }
       Store(bundle.scores + (first + key) * kRows, SumEach(sums));
     }
   }
@@ -213,24 +271,27 @@ class SplitAttention {
     }
   }
 
-  template <int kVectors, typename Lanes>
-  INFINI_INLINE void AddValueColumns(const Bundle& bundle, Index first, Index d,
-                                     Lanes lanes) const {
+  // Whole pairs, or with one vector what is left of the row.
+  template <int kVectors>
+  INFINI_INLINE void AddValueColumns(const Bundle& bundle, Index first, Index d) const {
     Tile<kRows, kVectors> tile;
     tile.Clear();
     const Index offset = bundle.value_offset + d;
     for (Index key = first, end = std::min(count_, first + kKeyStep); key < end; ++key) {
-      INFINI_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        const Index column = offset + v * kLanes;
-        if (v * kLanes * sizeof(T) % kCacheLine == 0) {
-          Prefetch(values_[key + kKeyStep], column * Index{sizeof(T)});
-        }
-        const Vec value = lanes.Load(values_[key] + column);
+      const auto add = [&](int v, Vec value) __attribute__((always_inline)) {
         INFINI_UNROLL
         for (int row = 0; row < kRows; ++row) {
           tile.sums[row][v] += bundle.scores[key * kRows + row] * value;
         }
+      };
+      if (kVectors == 1)
+        add(0, LoadFirst(values_[key] + offset, std::min(kLanes, value_size_ - d)));
+      INFINI_UNROLL
+      for (int v = 0; v + 1 < kVectors; v += 2) {
+        PrefetchPair(values_[key + kKeyStep], offset + v * kLanes);
+        const auto [first_part, second_part] = LoadPair(values_[key] + offset + v * kLanes);
+        add(v, first_part);
+        add(v + 1, second_part);
       }
     }
     tile.ForEach([&](Vec& sum, Index row, Index column) {
@@ -240,16 +301,14 @@ class SplitAttention {
     });
   }
 
-  [[gnu::flatten]] void AddValues(const Bundle& bundle, Index first) const {
+  [[gnu::noinline]] void AddValues(const Bundle& bundle, Index first) const {
     constexpr int kVectors = std::min(4, kRegisters / 2 / kRows);
-    const Index size = Extent(sequence_.out, 2);
     Index d = 0;
-    for (; d + kVectors * kLanes <= size; d += kVectors * kLanes) {
-      AddValueColumns<kVectors>(bundle, first, d, WholeVector());
+    for (; d + kVectors * kLanes <= value_size_; d += kVectors * kLanes) {
+      AddValueColumns<kVectors>(bundle, first, d);
     }
-    for (; d < size; d += kLanes) {
-      AddValueColumns<1>(bundle, first, d, PartialVector{std::min(kLanes, size - d)});
-    }
+    for (; d + kPair <= value_size_; d += kPair) AddValueColumns<2>(bundle, first, d);
+    for (; d < value_size_; d += kLanes) AddValueColumns<1>(bundle, first, d);
   }
 
   const Task& task_;
@@ -258,6 +317,7 @@ class SplitAttention {
   Index group_;
   Index bundles_per_head_;
   Index head_size_;
+  Index value_size_;
   Index query_stride_;
   Index partial_size_;
   float* partials_;

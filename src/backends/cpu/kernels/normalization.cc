@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/cpu/kernels/lookahead.h"
 #include "backends/cpu/kernels/reductions.h"
 #include "backends/cpu/kernels/registration.h"
 #include "backends/cpu/kernels/rows.h"
@@ -41,6 +42,9 @@ template <typename T>
 void ScaleByRms(const T* x, float squares, const float* weight, float eps, T* out, Index length) {
   const float scale = 1 / std::sqrt(squares / static_cast<float>(length) + eps);
   ForEachVector(length, [=](Index i, auto lanes) {
+    // The next rows usually follow these, and this pass leaves memory half idle.
+    Prefetch(x + i, length * Index{sizeof(T)});
+    Prefetch(out + i, length * Index{sizeof(T)});
     lanes.Store(out + i, lanes.Load(x + i) * scale * lanes.Load(weight + i));
   });
 }

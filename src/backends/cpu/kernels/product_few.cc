@@ -38,7 +38,7 @@ Matrix WidenPadded(const Matrix& x, Index rows, LocalMemory& memory) {
 // Adds the dot of each row of `x` with each of `y` to `sums [kRows, y.rows]`.
 template <typename T, int kRows>
 void DotRows(const Matrix& x, const Matrix& y, float* sums) {
-  constexpr int kStreams = std::min(4, (kRegisters - 1) / (kRows + 1));
+  constexpr int kStreams = kRows == 1 ? 8 : std::min(4, (kRegisters - 1) / (kRows + 1));
   constexpr Index kLine = kCacheLine / sizeof(T);
   const auto* inputs = reinterpret_cast<const float*>(x.data);
   const Index input_stride = x.row_stride;
