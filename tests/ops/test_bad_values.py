@@ -1,5 +1,7 @@
 """The faults peculiar to each operator, as changes to its plain call."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support.plain_calls import plain_call
@@ -163,6 +165,7 @@ BAD_VALUES = [
     ("grouped_topk", {"topk_group": 5}),
     ("grouped_topk", {"topk": 5}),
     ("grouped_topk", {"scoring_func": 2}),
+    (ALIGN, {"topk_ids": lambda _, old: replace(old, shape=(2**63 - 1, 1), strides=(0, 0))}),
     (ALIGN, {"num_experts": 0}),
     (ALIGN, {"num_experts": 2**20 + 1}),
     (ALIGN, {"block_size": 0}),
@@ -267,6 +270,17 @@ def test_dtypes_that_do_not_go_together(device, operator, changes):
 @each_of(BAD_INDICES)
 def test_bad_index_in_a_cpu_tensor(operator, changes):
     assert_changes_refused("cpu", operator, changes, ValueError)
+
+
+@pytest.mark.parametrize("strides", [(0, 2, 1), (2, 0, 1), (2, 1, 0), (0, 3, 0), (3, 0, 0)])
+def test_a_bad_index_is_found_in_a_huge_broadcast_tensor(strides):
+    case, _ = plain_call("embedding", "cpu")
+    shape = tuple(2 if stride else 2**24 for stride in strides)
+    indices = replace(case.tensor([0, 1, 2, 5], "int64"), shape=shape, strides=strides)
+    arguments = {"input": indices, "weight": case.input((5, 0)), "out": case.output((0,))}
+    arguments["out"] = replace(arguments["out"], shape=(*shape, 0), strides=(0,) * 4)
+    first = np.ravel_multi_index([min(stride, 1) for stride in strides], shape)
+    assert_refused(case, arguments, ValueError, f"element {first} is 5")
 
 
 @pytest.mark.parametrize("alpha", [0.5, np.nan, np.inf])

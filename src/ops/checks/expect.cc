@@ -4,6 +4,21 @@
 #include <cmath>
 
 namespace infini::ops {
+namespace {
+
+// The position after `position`, past any that only repeat earlier ones along a broadcast axis.
+std::int64_t NextDistinct(const Tensor& tensor, std::int64_t position) {
+  ++position;
+  std::int64_t step = 1;
+  for (std::int64_t axis = rt::Rank(tensor) - 1; axis >= 0 && position % step == 0; --axis) {
+    const std::int64_t span = step * Extent(tensor, axis);
+    if (tensor.stride(axis) == 0 && position % span != 0) position += span - step;
+    step = span;
+  }
+  return position;
+}
+
+}  // namespace
 
 const Expect& Expect::Dtype(std::initializer_list<DataType> allowed) const {
   if (tensor_ != nullptr &&
@@ -71,7 +86,9 @@ const Expect& Expect::GivenWith(const Expect& other) const {
 
 const Expect& Expect::ValuesIn(std::int64_t lowest, std::int64_t end) const {
   if (tensor_ == nullptr || !IsOnHost(*tensor_)) return *this;
-  for (std::int64_t i = 0, count = Count(*tensor_); i < count; ++i) {
+  const bool repeats = tensor_->HasBroadcastDim();
+  const std::int64_t count = Count(*tensor_);
+  for (std::int64_t i = 0; i < count; i = repeats ? NextDistinct(*tensor_, i) : i + 1) {
     const std::int64_t value = IndexAt(*tensor_, i);
     if (value >= lowest && value < end) continue;
     FailValue(name_, " must hold values ",

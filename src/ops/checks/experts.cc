@@ -64,6 +64,7 @@ void Check(const MoeAlignBlockSizeArgs& args) {
   RequireFromOneTo("block_size", args.block_size, INT32_MAX);
   EXPECT(expert_map).Dtype(DataType::kInt32).HasShape({static_cast<std::size_t>(args.num_experts)});
   const std::int64_t entries = Count(args.topk_ids);
+  EXPECT(topk_ids).That(entries <= INT32_MAX, "have fewer than 2^31 entries");
   const std::int64_t room = entries + std::min(entries, args.num_experts) * (args.block_size - 1);
   const std::int64_t blocks = (room + args.block_size - 1) / args.block_size;
   EXPECT(topk_ids).That(room <= INT32_MAX, "have fewer than 2^31 entries once padded");
