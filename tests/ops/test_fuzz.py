@@ -99,7 +99,9 @@ class Mutator:
 
         old = self.some_extent(arguments)
         written = [x for x in tensors_of(arguments).values() if x.written]
-        if all(0 in x.shape or (old > 0 and old in x.shape) for x in written):
+        # Each sequence's length is checked, so a huge number of them is a long job too.
+        is_batch = getattr(arguments.get("cu_seqlens_q"), "shape", None) == (old,)
+        if not is_batch and all(0 in x.shape or (old > 0 and old in x.shape) for x in written):
             return map_tensors(lambda x: stretched(x, old, 2**36), arguments)
         if self.case.operator in REDUCTIONS:
             return arguments
@@ -115,6 +117,8 @@ class Mutator:
         )
         for _ in range(self.choice((1, 1, 2, 3))):
             arguments = self.choice(kinds)(arguments)
+        if arguments.get("max_norm") is not None and arguments["weight"] is not None:
+            arguments = arguments | {"weight": replace(arguments["weight"], written=True)}
         return self.huge(arguments) if self.choice((False, False, False, True)) else arguments
 
 
@@ -122,8 +126,6 @@ def fuzz(operator, rounds, last_call):
     # Processor time, which a busy machine does not use up. It ends a call that never would.
     resource.setrlimit(resource.RLIMIT_CPU, (5 + rounds // 100,) * 2)
     case, plain = plain_call(operator, "cpu")
-    if operator == "embedding":
-        plain["weight"].written = True
     refusals = []
     for seed in range(rounds):
         arguments = Mutator(case, seed).mutated(plain)
