@@ -86,8 +86,9 @@ void RunSort(const ops::PrimitiveSortArgs& args, rt::Launch& /*launch*/) {
     const std::span values = Row<float>(args.input, row);
     const std::span order = Row<Index>(args.indices, row);
     std::iota(order.begin(), order.end(), 0);
-    std::stable_sort(order.begin(), order.end(),
-                     [&](Index a, Index b) { return values[a] > values[b]; });
+    std::ranges::sort(order, [&](Index a, Index b) {
+      return values[a] > values[b] || (values[a] == values[b] && a < b);
+    });
     std::ranges::transform(order, Row<float>(args.out, row).begin(),
                            [&](Index i) { return values[i]; });
   }
@@ -102,10 +103,10 @@ void Compare(const Run& run) {
 
 void RunLess(const ops::PrimitiveLessArgs& args, rt::Launch& /*launch*/) {
   const DataType dtype = args.input.dtype();
-  ForEachRun(args.out, {&args.input, &args.other},
-             dtype == DataType::kFloat32 ? &Compare<float>
-             : dtype == DataType::kInt32 ? &Compare<std::int32_t>
-                                         : &Compare<std::int64_t>);
+  const auto body = dtype == DataType::kFloat32 ? &Compare<float>
+                    : dtype == DataType::kInt32 ? &Compare<std::int32_t>
+                                                : &Compare<std::int64_t>;
+  ForEachRun(args.out, {&args.input, &args.other}, [=](const Run& run) { body(run); });
 }
 
 template <typename Bits>
@@ -123,10 +124,11 @@ void Choose(const Run& run) {
 
 void RunWhere(const ops::PrimitiveWhereArgs& args, rt::Launch& /*launch*/) {
   const std::size_t size = args.out.element_size();
+  const auto body = size == 2   ? &Choose<std::uint16_t>
+                    : size == 4 ? &Choose<std::uint32_t>
+                                : &Choose<std::uint64_t>;
   ForEachRun(args.out, {&args.condition, &args.input, &args.other},
-             size == 2   ? &Choose<std::uint16_t>
-             : size == 4 ? &Choose<std::uint32_t>
-                         : &Choose<std::uint64_t>);
+             [=](const Run& run) { body(run); });
 }
 
 void RunIndexSelect(const ops::PrimitiveIndexSelectArgs& args, rt::Launch& /*launch*/) {
