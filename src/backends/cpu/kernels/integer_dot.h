@@ -3,10 +3,6 @@
 
 #include "backends/cpu/kernels/simd.h"
 
-#ifdef __aarch64__
-#include <arm_neon.h>
-#endif
-
 namespace infini::cpu {
 
 // What holds an int8 value on its way to `AddDots`. Without VNNI, x86 multiplies bytes only with

@@ -17,6 +17,8 @@
 #endif
 #include <immintrin.h>
 #pragma GCC diagnostic pop
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #include "runtime/half.h"
@@ -96,6 +98,8 @@ INFINI_INLINE BitVec ZeroExtend(HalfVec v) {
   return std::bit_cast<BitVec>(_mm512_cvtepu16_epi32(std::bit_cast<__m256i>(v)));
 #elif defined(__AVX2__)
   return std::bit_cast<BitVec>(_mm256_cvtepu16_epi32(std::bit_cast<__m128i>(v)));
+#elif defined(__aarch64__)
+  return vmovl_u16(v);
 #else
   return __builtin_convertvector(v, BitVec);
 #endif
@@ -109,6 +113,8 @@ INFINI_INLINE HalfVec Truncate(BitVec v) {
   const auto wide = std::bit_cast<__m256i>(v);
   return std::bit_cast<HalfVec>(
       _mm_packus_epi32(_mm256_castsi256_si128(wide), _mm256_extracti128_si256(wide, 1)));
+#elif defined(__aarch64__)
+  return vmovn_u32(v);
 #else
   return __builtin_convertvector(v, HalfVec);
 #endif
@@ -137,6 +143,8 @@ INFINI_INLINE Vec Load(const Float16* from) {
   return _mm512_cvtph_ps(LoadAs<__m256i>(from));
 #elif defined(__AVX2__)
   return _mm256_cvtph_ps(LoadAs<__m128i>(from));
+#elif defined(__aarch64__)
+  return vcvt_f32_f16(LoadAs<float16x4_t>(from));
 #else
   const BitVec bits = ZeroExtend(LoadAs<HalfVec>(from));
   const auto magnitude = std::bit_cast<IntVec>(bits & 0x7fffU);
@@ -152,6 +160,8 @@ INFINI_INLINE void Store(Float16* to, Vec v) {
   StoreAs(to, _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
 #elif defined(__AVX2__)
   StoreAs(to, _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(__aarch64__)
+  StoreAs(to, vcvt_f16_f32(v));
 #else
   for (Index lane = 0; lane < kLanes; ++lane) to[lane] = Float16(v[lane]);
 #endif
@@ -271,6 +281,8 @@ INFINI_INLINE unsigned int LaneBits(IntVec mask) {
   return _mm512_movepi32_mask(std::bit_cast<__m512i>(mask));
 #elif defined(__AVX2__)
   return _mm256_movemask_ps(std::bit_cast<__m256>(mask));
+#elif defined(__aarch64__)
+  return vaddvq_s32(mask & IntVec{1, 2, 4, 8});
 #else
   return (mask[0] & 1) | (mask[1] & 2) | (mask[2] & 4) | (mask[3] & 8);
 #endif
