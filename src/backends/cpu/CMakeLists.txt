@@ -1,5 +1,5 @@
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(known_isas portable avx2 avx512 avx512_vnni)
+  set(known_isas portable avx2 avx512 avx512_vnni avx512_bf16)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set(known_isas neon neon_dotprod)
 else()
@@ -65,6 +65,8 @@ infini_add_cpu_kernels(portable)
 infini_add_cpu_kernels(avx2 FLAGS ${avx2})
 infini_add_cpu_kernels(avx512 FLAGS ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 infini_add_cpu_kernels(avx512_vnni EXTENDS avx512 FLAGS -mavx512vnni RECOMPILES scaled_product.cc)
+infini_add_cpu_kernels(avx512_bf16 EXTENDS avx512_vnni FLAGS -mavx512bf16
+  RECOMPILES product_bf16.cc product_tiles.cc)
 
 # Every AArch64 processor has NEON.
 infini_add_cpu_kernels(neon)

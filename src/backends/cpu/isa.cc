@@ -40,8 +40,19 @@ std::vector<std::string_view> IsasOfProcessor() {
   isas.emplace_back("avx512");
   if (!__builtin_cpu_supports("avx512vnni")) return isas;
   isas.emplace_back("avx512_vnni");
+  if (__builtin_cpu_supports("avx512bf16")) isas.emplace_back("avx512_bf16");
 #endif
   return isas;
+}
+
+// AVX512-BF16 multiplies twice as fast as FMA on AMD's Zen 4, but about half as fast on Intel's
+// cores with AMX.
+bool IsSlowHere([[maybe_unused]] std::string_view isa) {
+#ifdef __x86_64__
+  return isa == "avx512_bf16" && !__builtin_cpu_is("amd");
+#else
+  return false;
+#endif
 }
 
 }  // namespace
@@ -62,7 +73,7 @@ std::vector<std::string_view> SupportedIsas() {
 std::string_view ChooseIsa() {
   const std::vector<std::string_view> isas = SupportedIsas();
   const std::string_view asked = EnvironmentText("INFINI_CPU_ISA");
-  if (asked.empty()) return isas.back();
+  if (asked.empty()) return *std::find_if_not(isas.rbegin(), isas.rend(), IsSlowHere);
   const auto found = std::find(isas.begin(), isas.end(), asked);
   if (found == isas.end()) {
     FailValue("INFINI_CPU_ISA must be one that this processor has (", Join(isas), "), but is '",

@@ -6,10 +6,10 @@
 
 namespace infini::cpu {
 
-// Those that were built and that this processor can run, best last.
+// Those that were built and that this processor can run, oldest first.
 std::vector<std::string_view> SupportedIsas();
 
-// The best of them, unless INFINI_CPU_ISA names another.
+// The fastest of them, unless INFINI_CPU_ISA names another.
 std::string_view ChooseIsa();
 
 }  // namespace infini::cpu

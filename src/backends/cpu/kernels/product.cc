@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "backends/cpu/kernels/product_bf16.h"
+
 namespace infini::cpu {
 
 void Product::Finish(const Matrix& sums, Index row, Index column) const {
@@ -32,6 +34,7 @@ void Multiply(const Product& product) {
     if (wide.y.HasDenseRows()) return MultiplyFewByDenseRows(wide);
     if (wide.y.HasDenseColumns()) return MultiplyFewByDenseColumns(wide);
   }
+  if (MultiplyAsPairs(wide.Mirrored())) return;
   // Packing the smaller factor costs least, unless that leaves both to be transposed.
   const bool packs_larger = wide.x.HasDenseRows() && !wide.y.HasDenseRows();
   MultiplyBlocked(packs_larger ? wide : wide.Mirrored());

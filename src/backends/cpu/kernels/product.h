@@ -15,12 +15,14 @@ struct Product {
   std::optional<Matrix> addend = std::nullopt;
   float alpha = 1;
   float beta = 1;
+  // Whether each f32 of `x` and `y` is really two bf16. For `MultiplyBlocked` only.
+  bool paired = false;
 
   Index depth() const { return x.columns; }
 
   // The same product with `x` and `y` exchanged.
   Product Mirrored() const {
-    return {y, x, out.T(), addend ? std::optional(addend->T()) : std::nullopt, alpha, beta};
+    return {y, x, out.T(), addend ? std::optional(addend->T()) : std::nullopt, alpha, beta, paired};
   }
 
   // Turns the finished `sums`, which it may change, into the block of `out` at `row`, `column`.

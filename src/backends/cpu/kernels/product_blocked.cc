@@ -28,7 +28,7 @@ class BlockedProduct {
  public:
   explicit BlockedProduct(const Product& product)
       : product_(product),
-        tiling_(TilingFor(product.y.rows, ThreadCount())),
+        tiling_(TilingFor(product.y.rows, ThreadCount(), product.paired)),
         depth_(product.depth()),
         depth_block_(EvenPiece(depth_, tiling_.most_depth, 32)) {}
 

@@ -2,19 +2,19 @@
 
 #include <utility>
 
-#include "backends/cpu/kernels/tile.h"
+#include "backends/cpu/kernels/product_bf16.h"
 
 namespace infini::cpu {
 namespace {
 
-template <int kRows, int kVectors>
+template <typename Sums, int kRows, int kVectors>
 void MultiplyTile(const Matrix& strip, const float* panel, bool resumes, float* sums, Index stride,
                   Upcoming& upcoming) {
   constexpr Index kStepsPerTurn = StepsPerTurn(kRows);
   const auto* scalars = reinterpret_cast<const float*>(strip.data);
   const Index scalar_stride = strip.row_stride;
   const Index depth = strip.columns;
-  Tile<kRows, kVectors> tile;
+  Sums tile;
   tile.Clear();
   Index k = 0;
   for (; k + kStepsPerTurn <= depth; k += kStepsPerTurn) {
@@ -34,27 +34,32 @@ void MultiplyTile(const Matrix& strip, const float* panel, bool resumes, float* 
   tile.StoreTo(sums, stride);
 }
 
-template <int kRows, int... kVectors>
+template <template <int, int> class Sums, int kRows, int... kVectors>
 constexpr Tiling MakeTiling(Index most_depth, Index most_width) {
   // Processors with narrower vectors tend to have smaller caches too.
   return {kRows,
           sizeof...(kVectors) * kLanes,
           kLanes == 16 ? most_depth : most_depth / 2,
           most_width,
-          {MultiplyTile<kRows, kVectors>...}};
+          {MultiplyTile<Sums<kRows, kVectors>, kRows, kVectors>...}};
+}
+
+template <template <int, int> class Sums>
+const Tiling& TilingOf(Index columns, Index threads) {
+  if constexpr (kRegisters == 16) {
+    static constexpr Tiling kTwoWide = MakeTiling<Sums, 6, 1, 2>(768, 192);
+    return kTwoWide;
+  } else {
+    static constexpr Tiling kThreeWide = MakeTiling<Sums, 8, 1, 2, 3>(768, 192);
+    static constexpr Tiling kFourWide = MakeTiling<Sums, 6, 1, 2, 3, 4>(1024, 128);
+    return CeilDiv(columns, kLanes) % (4 * threads) == 0 ? kFourWide : kThreeWide;
+  }
 }
 
 }  // namespace
 
-const Tiling& TilingFor(Index columns, Index threads) {
-  if constexpr (kRegisters == 16) {
-    static constexpr Tiling kTwoWide = MakeTiling<6, 1, 2>(768, 192);
-    return kTwoWide;
-  } else {
-    static constexpr Tiling kThreeWide = MakeTiling<8, 1, 2, 3>(768, 192);
-    static constexpr Tiling kFourWide = MakeTiling<6, 1, 2, 3, 4>(1024, 128);
-    return CeilDiv(columns, kLanes) % (4 * threads) == 0 ? kFourWide : kThreeWide;
-  }
+const Tiling& TilingFor(Index columns, Index threads, bool paired) {
+  return paired ? TilingOf<PairTile>(columns, threads) : TilingOf<Tile>(columns, threads);
 }
 
 }  // namespace infini::cpu

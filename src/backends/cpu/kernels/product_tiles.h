@@ -34,7 +34,7 @@ struct Tiling {
 constexpr Index StepsPerTurn(Index strip_rows) { return 2 * strip_rows; }
 
 // Narrow panels are slow, so this is the tiling that leaves the fewest where `threads` threads
-// share `columns` columns.
-const Tiling& TilingFor(Index columns, Index threads);
+// share `columns` columns. `paired` is as in `Product`.
+const Tiling& TilingFor(Index columns, Index threads, bool paired);
 
 }  // namespace infini::cpu
