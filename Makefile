@@ -25,6 +25,8 @@ test: build $(VENV)/.test-group
 test-full:
 	$(MAKE) test PYTEST_ARGS="--full $(PYTEST_ARGS)"
 
+include tests/cpp/variants.mk
+
 lint: build $(VENV)/.lint-group $(VENV)/.test-group $(VENV)/.bench-group
 	clang-format --dry-run --Werror $(SOURCES)
 	ruff format --check
