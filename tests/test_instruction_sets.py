@@ -11,6 +11,12 @@ from support.platforms import cpu_details
 OPS = Path(__file__).parent / "ops"
 # What these test happens before a kernel runs.
 THE_SAME_FOR_EVERY_SET = [OPS / "test_bad_input.py", OPS / "test_bad_values.py"]
+# Sets such as `avx512` and `avx512_vnni` share all their object files but those of the products.
+WHAT_DIFFERS_IN_A_FAMILY = OPS / "test_products.py"
+
+
+def family(instruction_set):
+    return instruction_set.partition("_")[0]
 
 
 def other_instruction_sets():
@@ -20,7 +26,9 @@ def other_instruction_sets():
 
 @pytest.mark.parametrize("instruction_set", other_instruction_sets())
 def test_operators_conform_under(instruction_set, pytestconfig):
-    command = [sys.executable, "-m", "pytest", OPS, "-p", "no:cacheprovider", "--devices", "cpu"]
+    related = family(instruction_set) == family(cpu_details()["instruction_set"])
+    tests = WHAT_DIFFERS_IN_A_FAMILY if related else OPS
+    command = [sys.executable, "-m", "pytest", tests, "-p", "no:cacheprovider", "--devices", "cpu"]
     command += [f"--ignore={path}" for path in THE_SAME_FOR_EVERY_SET]
     command += ["--full"] * pytestconfig.getoption("full")
     environment = os.environ | {"INFINI_CPU_ISA": instruction_set}
