@@ -29,7 +29,11 @@ void MultiplyBatch(const Tensor& x, const Tensor& y, const Tensor& out,
   const auto multiply = [&](Index begin, Index end) {
     for (Index i = begin; i < end; ++i) {
       const auto matrix = [&](const Tensor& batch) {
-        return Matrix::Of(batch, batch.numel() == 0 ? 0 : rt::OffsetOf(batch, i, batch_axes));
+        if (batch.numel() != 0) return Matrix::Of(batch, rt::OffsetOf(batch, i, batch_axes));
+        // With no depth there may be no memory, and a null pointer must not be offset.
+        Matrix empty = Matrix::Of(batch);
+        empty.row_stride = 0;
+        return empty;
       };
       Multiply({matrix(xs), matrix(ys), matrix(out),
                 addends ? std::optional(matrix(*addends)) : std::nullopt, alpha, beta});
