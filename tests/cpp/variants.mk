@@ -41,12 +41,16 @@ endef
 ASAN := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 TSAN := -O1 -g1 -fsanitize=thread
 BASELINE_ISA = $(if $(filter aarch64,$(shell uname -m)),neon,portable)
+# AVX2 reads and writes the tail of a row with plain copies, which ASan checks; AVX-512 uses masks.
+SANITIZED_ISAS ?= $(BASELINE_ISA:portable=avx2)
+# Some tests ask for more memory than there is.
+MAY_FAIL := allocator_may_return_null=1
 # ThreadSanitizer allows no new thread in a forked child.
 define sanitizers_recipe
 $(call build_cpp_tests,build/asan,$(ASAN),-DINFINI_CPU_ISAS="$(SANITIZED_ISAS)")
-ctest --test-dir build/asan --output-on-failure
+ASAN_OPTIONS=$(MAY_FAIL) ctest --test-dir build/asan --output-on-failure
 $(call build_cpp_tests,build/tsan,$(TSAN),-DINFINI_CPU_ISAS=$(BASELINE_ISA))
-GTEST_FILTER='-*Fork*' ctest --test-dir build/tsan --output-on-failure
+TSAN_OPTIONS=$(MAY_FAIL) GTEST_FILTER='-*Fork*' ctest --test-dir build/tsan --output-on-failure
 endef
 
 test-arm: $(VENV)/.build-group
