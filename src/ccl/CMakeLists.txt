@@ -1,2 +1,3 @@
-infini_add_library(infiniccl api.cc checks.cc handles.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+infini_add_library(infiniccl ${sources})
 target_link_libraries(infiniccl PRIVATE infinirt)

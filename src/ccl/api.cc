@@ -1,128 +1,40 @@
 // The C entry points. Every collective fills in a `Call` and takes the one path through `Submit`.
-#include <algorithm>
 #include <array>
 #include <new>
-#include <utility>
 
 #include "ccl/checks.h"
+#include "ccl/connect.h"
+#include "ccl/guard.h"
 #include "ccl/handles.h"
+#include "ccl/submit.h"
 #include "infiniccl/infiniccl.h"
-#include "runtime/fail.h"
-#include "runtime/registry.h"
 
 namespace infini::ccl {
 namespace {
 
-infinicclResult_t ResultOf(Error::Kind kind) {
-  switch (kind) {
-    case Error::Kind::kInvalidType:
-    case Error::Kind::kInvalidValue:
-      return infinicclInvalidArgument;
-    case Error::Kind::kNotSupported:
-      return infinicclNotSupported;
-    case Error::Kind::kOutOfMemory:
-      return infinicclSystemError;
-    case Error::Kind::kRuntime:
-      break;
-  }
-  return infinicclUnhandledError;
-}
-
-// Turns the exception being handled into a code and a message.
-infinicclResult_t Report(const char* function, infinicclComm_t comm) noexcept {
-  const auto report = [&](infinicclResult_t result, const char* reason) noexcept {
-    try {
-      SetLastError(comm, Concat(function, ": ", reason));
-    } catch (const std::bad_alloc&) {
-      return infinicclSystemError;
-    }
-    return result;
-  };
-  try {
-    throw;
-  } catch (const CommError& error) {
-    return report(error.result(), error.what());
-  } catch (const Error& error) {
-    return report(ResultOf(error.kind()), error.what());
-  } catch (const std::bad_alloc&) {
-    return report(infinicclSystemError, "out of memory");
-  } catch (const std::exception& error) {
-    return report(infinicclInternalError, error.what());
-  } catch (...) {
-    return report(infinicclInternalError, "unknown exception");
-  }
-}
-
+// For what a group can hold: a refusal also cancels the group.
 template <typename Body>
-infinicclResult_t Guard(const char* function, infinicclComm_t comm, const Body& body) noexcept {
-  try {
-    body();
-    return infinicclSuccess;
-  } catch (...) {
-    return Report(function, comm);
-  }
+infinicclResult_t GuardInGroup(const char* function, infinicclComm_t comm, const Body& body) {
+  const infinicclResult_t result = Guard(function, comm, body);
+  if (result != infinicclSuccess) CancelGroup(result);
+  return result;
 }
 
-// Holds a communicator for one call.
-class Claim {
- public:
-  explicit Claim(Communicator& communicator) : in_call_(communicator.in_call) {
-    if (in_call_.exchange(true, std::memory_order_acquire)) {
-      throw CommError(infinicclInvalidUsage,
-                      Concat("rank ", communicator.rank, " is in a call on another thread"));
-    }
-  }
-  Claim(const Claim&) = delete;
-  Claim& operator=(const Claim&) = delete;
-  ~Claim() { in_call_.store(false, std::memory_order_release); }
-
- private:
-  std::atomic<bool>& in_call_;
-};
-
-Transport& ChooseTransport(std::span<const rt::Device> devices) {
-  const rt::Device::Type platform = devices.front().type();
-  std::string reasons;
-  for (Transport* transport : rt::PlatformBackend(platform).transports) {
-    const char* reason = transport->Declines(devices);
-    if (reason == nullptr) return *transport;
-    reasons += Concat("; ", reason);
-  }
-  Fail(Error::Kind::kNotSupported, "no transport connects these ", platform, " devices", reasons);
-}
-
-void InitAll(infinicclComm_t* comm, int ndev, const int* devlist) {
-  if (comm == nullptr) FailValue("comm must not be null");
-  const std::vector<rt::Device> devices = CheckedDevices(ndev, devlist);
-  auto endpoints = ChooseTransport(devices).ConnectAll(devices, OptionsFromEnvironment());
-  std::vector<infinicclComm_t> handles;
-  handles.reserve(ndev);
-  try {
-    for (int rank = 0; rank < ndev; ++rank) {
-      std::shared_ptr<Communicator> communicator(
-          new Communicator{rank, ndev, devices[rank], std::move(endpoints[rank])});
-      handles.push_back(Register(std::move(communicator)));
-    }
-  } catch (...) {
-    for (infinicclComm_t handle : handles) Unregister(handle);
-    throw;
-  }
-  std::ranges::copy(handles, comm);
-}
-
-void Submit(infinicclComm_t comm, const Call& call) {
-  const std::shared_ptr<Communicator> communicator = Find(comm);
-  CheckBuffers(call, communicator->rank, communicator->ranks);
-  const Claim claim(*communicator);
-  const rt::Device device = communicator->device;
-  const rt::DeviceGuard guard(rt::PlatformRuntime(device.type()), device.index());
-  communicator->endpoint->Run(call);
+infinicclResult_t Enter(const char* function, Collective collective, const void* send, void* recv,
+                        std::size_t count, infinicclDataType_t datatype, infinicclRedOp_t op,
+                        int peer, infinicclComm_t comm, void* stream) {
+  return GuardInGroup(function, comm, [&] {
+    const Signature signature{collective, CheckedDataType(datatype), CheckedReduction(op), peer,
+                              count};
+    Submit(comm, {signature, send, recv, stream});
+  });
 }
 
 }  // namespace
 }  // namespace infini::ccl
 
 namespace ccl = infini::ccl;
+using ccl::Collective;
 
 const char* infinicclGetErrorString(infinicclResult_t result) {
   constexpr std::array<const char*, infinicclNumResults> kTexts = {
@@ -143,41 +55,119 @@ const char* infinicclGetLastError(infinicclComm_t comm) {
   return text.c_str();
 }
 
+infinicclResult_t infinicclGetUniqueId(infinicclUniqueId* id) {
+  return ccl::Guard(__func__, nullptr, [&] { ccl::Pointee("id", id) = ccl::MakeUniqueId(); });
+}
+
+infinicclResult_t infinicclCommInitRank(infinicclComm_t* comm, int nranks, infinicclUniqueId id,
+                                        int rank) {
+  return ccl::GuardInGroup(__func__, nullptr, [&] {
+    ccl::RunOrNote(ccl::PrepareJoin(&ccl::Pointee("comm", comm), nranks, id, rank,
+                                    ccl::OptionsFromEnvironment()));
+  });
+}
+
 infinicclResult_t infinicclCommInitAll(infinicclComm_t* comm, int ndev, const int* devlist) {
-  return ccl::Guard(__func__, nullptr, [&] { ccl::InitAll(comm, ndev, devlist); });
+  return ccl::Guard(__func__, nullptr, [&] {
+    ccl::ConnectAll(&ccl::Pointee("comm", comm), ndev, devlist, ccl::OptionsFromEnvironment());
+  });
 }
 
 infinicclResult_t infinicclCommDestroy(infinicclComm_t comm) {
-  return ccl::Guard(__func__, comm, [&] {
-    const auto communicator = ccl::Find(comm);
-    const ccl::Claim claim(*communicator);
-    ccl::Unregister(comm);
-  });
+  return ccl::Guard(__func__, comm, [&] { ccl::Destroy(comm); });
 }
 
 infinicclResult_t infinicclCommAbort(infinicclComm_t comm) {
   return ccl::Guard(__func__, comm, [&] { ccl::Unregister(comm)->endpoint->Abort(); });
 }
 
+infinicclResult_t infinicclCommCount(infinicclComm_t comm, int* count) {
+  return ccl::Guard(__func__, comm, [&] { ccl::Pointee("count", count) = ccl::Find(comm)->ranks; });
+}
+
+infinicclResult_t infinicclCommUserRank(infinicclComm_t comm, int* rank) {
+  return ccl::Guard(__func__, comm, [&] { ccl::Pointee("rank", rank) = ccl::Find(comm)->rank; });
+}
+
+infinicclResult_t infinicclGroupStart() { return ccl::Guard(__func__, nullptr, ccl::StartGroup); }
+
+infinicclResult_t infinicclGroupEnd() { return ccl::Guard(__func__, nullptr, ccl::EndGroup); }
+
 infinicclResult_t infinicclAllReduce(const void* sendbuff, void* recvbuff, size_t count,
                                      infinicclDataType_t datatype, infinicclRedOp_t op,
                                      infinicclComm_t comm, void* stream) {
-  return ccl::Guard(__func__, comm, [&] {
-    const ccl::Signature signature = {.collective = ccl::Collective::kAllReduce,
-                                      .dtype = ccl::CheckedDataType(datatype),
-                                      .reduction = ccl::CheckedReduction(op),
-                                      .count = count};
-    ccl::Submit(comm, {signature, sendbuff, recvbuff, stream});
-  });
+  return ccl::Enter(__func__, Collective::kAllReduce, sendbuff, recvbuff, count, datatype, op, 0,
+                    comm, stream);
+}
+
+infinicclResult_t infinicclReduce(const void* sendbuff, void* recvbuff, size_t count,
+                                  infinicclDataType_t datatype, infinicclRedOp_t op, int root,
+                                  infinicclComm_t comm, void* stream) {
+  return ccl::Enter(__func__, Collective::kReduce, sendbuff, recvbuff, count, datatype, op, root,
+                    comm, stream);
+}
+
+infinicclResult_t infinicclReduceScatter(const void* sendbuff, void* recvbuff, size_t recvcount,
+                                         infinicclDataType_t datatype, infinicclRedOp_t op,
+                                         infinicclComm_t comm, void* stream) {
+  return ccl::Enter(__func__, Collective::kReduceScatter, sendbuff, recvbuff, recvcount, datatype,
+                    op, 0, comm, stream);
+}
+
+infinicclResult_t infinicclBroadcast(const void* sendbuff, void* recvbuff, size_t count,
+                                     infinicclDataType_t datatype, int root, infinicclComm_t comm,
+                                     void* stream) {
+  return ccl::Enter(__func__, Collective::kBroadcast, sendbuff, recvbuff, count, datatype,
+                    infinicclSum, root, comm, stream);
+}
+
+infinicclResult_t infinicclBcast(void* buff, size_t count, infinicclDataType_t datatype, int root,
+                                 infinicclComm_t comm, void* stream) {
+  return ccl::Enter(__func__, Collective::kBroadcast, buff, buff, count, datatype, infinicclSum,
+                    root, comm, stream);
 }
 
 infinicclResult_t infinicclAllGather(const void* sendbuff, void* recvbuff, size_t count,
                                      infinicclDataType_t datatype, infinicclComm_t comm,
                                      void* stream) {
-  return ccl::Guard(__func__, comm, [&] {
-    const ccl::Signature signature = {.collective = ccl::Collective::kAllGather,
-                                      .dtype = ccl::CheckedDataType(datatype),
-                                      .count = count};
-    ccl::Submit(comm, {signature, sendbuff, recvbuff, stream});
-  });
+  return ccl::Enter(__func__, Collective::kAllGather, sendbuff, recvbuff, count, datatype,
+                    infinicclSum, 0, comm, stream);
+}
+
+infinicclResult_t infinicclGather(const void* sendbuff, void* recvbuff, size_t count,
+                                  infinicclDataType_t datatype, int root, infinicclComm_t comm,
+                                  void* stream) {
+  return ccl::Enter(__func__, Collective::kGather, sendbuff, recvbuff, count, datatype,
+                    infinicclSum, root, comm, stream);
+}
+
+infinicclResult_t infinicclScatter(const void* sendbuff, void* recvbuff, size_t count,
+                                   infinicclDataType_t datatype, int root, infinicclComm_t comm,
+                                   void* stream) {
+  return ccl::Enter(__func__, Collective::kScatter, sendbuff, recvbuff, count, datatype,
+                    infinicclSum, root, comm, stream);
+}
+
+infinicclResult_t infinicclAllToAll(const void* sendbuff, void* recvbuff, size_t count,
+                                    infinicclDataType_t datatype, infinicclComm_t comm,
+                                    void* stream) {
+  return ccl::Enter(__func__, Collective::kAllToAll, sendbuff, recvbuff, count, datatype,
+                    infinicclSum, 0, comm, stream);
+}
+
+infinicclResult_t infinicclBarrier(infinicclComm_t comm, void* stream) {
+  return ccl::Enter(__func__, Collective::kBarrier, nullptr, nullptr, 0, infinicclInt8,
+                    infinicclSum, 0, comm, stream);
+}
+
+infinicclResult_t infinicclSend(const void* sendbuff, size_t count, infinicclDataType_t datatype,
+                                int peer, infinicclComm_t comm, void* stream) {
+  return ccl::Enter(__func__, Collective::kSend, sendbuff, nullptr, count, datatype, infinicclSum,
+                    peer, comm, stream);
+}
+
+infinicclResult_t infinicclRecv(void* recvbuff, size_t count, infinicclDataType_t datatype,
+                                int peer, infinicclComm_t comm, void* stream) {
+  return ccl::Enter(__func__, Collective::kRecv, nullptr, recvbuff, count, datatype, infinicclSum,
+                    peer, comm, stream);
 }

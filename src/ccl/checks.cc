@@ -41,33 +41,46 @@ Reduction CheckedReduction(infinicclRedOp_t op) {
   return CheckedEnum<Reduction>("op", op, infinicclNumOps);
 }
 
-void CheckBuffers(const Call& call, int rank, int ranks) {
+void CheckCall(const Call& call, int rank, int ranks) {
   const Signature& signature = call.signature;
+  if (signature.peer < 0 || signature.peer >= ranks) {
+    FailValue(signature.IsMessage() ? "peer" : "root", " must be from 0 to ", ranks - 1,
+              ", but is ", signature.peer);
+  }
   if (signature.count == 0) return;
-  const bool gathers = TraitsOf(signature.collective).gathers;
-  const std::size_t blocks = gathers ? ranks : 1;
-  const std::size_t most = PTRDIFF_MAX / (rt::ElementSize(signature.dtype) * blocks);
-  if (signature.count > most) {
-    FailValue("count must be at most ", most, ", but is ", signature.count);
+  const CollectiveTraits& traits = signature.traits();
+  const std::size_t unit =
+      rt::ElementSize(signature.dtype) * (traits.scatters || traits.gathers ? ranks : 1);
+  std::ptrdiff_t bytes = 0;
+  if (__builtin_mul_overflow(signature.count, unit, &bytes)) {
+    FailValue("count must be at most ", PTRDIFF_MAX / unit, ", but is ", signature.count);
   }
 
-  const std::uintptr_t send = CheckedAddress("sendbuff", call.send, signature.dtype);
-  const std::uintptr_t recv = CheckedAddress("recvbuff", call.recv, signature.dtype);
-  const std::size_t block = signature.block_bytes();
-  const bool apart = send < recv ? recv - send >= block : send - recv >= block * blocks;
-  const bool in_place = send == recv || (gathers && send == recv + rank * block);
+  const std::size_t sent = signature.SendBytes(rank, ranks);
+  const std::size_t received = signature.RecvBytes(rank, ranks);
+  const std::uintptr_t send = sent > 0 ? CheckedAddress("sendbuff", call.send, signature.dtype) : 0;
+  const std::uintptr_t recv =
+      received > 0 ? CheckedAddress("recvbuff", call.recv, signature.dtype) : 0;
+  const std::size_t own_block = rank * signature.block_bytes();
+  const bool apart = send < recv ? recv - send >= sent : send - recv >= received;
+  const bool in_place = send == recv || (sent < received && send == recv + own_block) ||
+                        (sent > received && recv == send + own_block);
   if (!apart && !in_place) {
-    FailValue("sendbuff must be recvbuff", gathers ? ", this rank's block of it," : "",
+    FailValue("sendbuff must be recvbuff", sent != received ? ", this rank's block in place," : "",
               " or apart from it, but starts at byte ", static_cast<std::ptrdiff_t>(send - recv),
               " of it");
   }
 }
 
-std::vector<rt::Device> CheckedDevices(int ndev, const int* devlist) {
+void CheckRankCount(const char* name, int ranks) {
   constexpr int kMaxRanks = 1024;
-  if (ndev < 1 || ndev > kMaxRanks) {
-    FailValue("ndev must be from 1 to ", kMaxRanks, ", but is ", ndev);
+  if (ranks < 1 || ranks > kMaxRanks) {
+    FailValue(name, " must be from 1 to ", kMaxRanks, ", but is ", ranks);
   }
+}
+
+std::vector<rt::Device> CheckedDevices(int ndev, const int* devlist) {
+  CheckRankCount("ndev", ndev);
   std::vector<rt::Device> devices;
   for (int rank = 0; rank < ndev; ++rank) {
     const int index = devlist == nullptr ? rank : devlist[rank];

@@ -42,7 +42,8 @@ thread_local std::string last_error;
 }  // namespace
 
 infinicclComm_t Register(std::shared_ptr<Communicator> communicator) {
-  static std::uintptr_t issued = 0;
+  // Far from any value that an uninitialised variable is likely to hold.
+  static std::uintptr_t issued = 0x1cc1c0de00000000;
   const int fork_count = ForkCount();
   const auto lock = LockEntries();
   // NOLINTNEXTLINE(performance-no-int-to-ptr): a handle is never dereferenced.

@@ -16,8 +16,10 @@ struct Communicator {
   int rank = 0;
   int ranks = 0;
   rt::Device device;
+  Transport* transport = nullptr;
   std::unique_ptr<Endpoint> endpoint;
-  std::atomic<bool> in_call{false};
+  // Calls in progress: how many concurrent ones, or -1 for one of the usual kind.
+  std::atomic<int> calls{0};
 };
 
 infinicclComm_t Register(std::shared_ptr<Communicator> communicator);

@@ -1,6 +1,7 @@
 // The contract between the collectives' entry points and the backends that move the data.
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <memory>
 #include <span>
@@ -32,19 +33,27 @@ class Endpoint {
  public:
   virtual ~Endpoint() = default;
 
-  // Does the call, or queues it on its stream. Calls arrive checked and one at a time, with the
-  // rank's device current; a count of 0 arrives too, and its buffers may be null. Once a call has
-  // failed between the ranks, every later one fails.
+  // Does the call, or queues it on its stream. Calls arrive checked, one at a time on each lane,
+  // and with the rank's device current; a count of 0 arrives too, and its buffers may be null.
+  // Once a call has failed between the ranks, every later one fails.
   virtual void Run(const Call& call) = 0;
 
   // Fails the group. Comes from any thread, during `Run` too.
   virtual void Abort() = 0;
 };
 
+struct Submission {
+  Endpoint* endpoint;
+  Call call;
+};
+
 struct Options {
   // How long a rank waits for the others.
   std::chrono::duration<double> timeout;
 };
+
+// A transport's part of a unique id.
+using IdBytes = std::array<char, 4592>;
 
 // A way for ranks to reach each other. A backend lists its own, best first.
 class Transport {
@@ -57,6 +66,16 @@ class Transport {
   // A new group within this process, whose rank i is on `devices[i]`.
   virtual std::vector<std::unique_ptr<Endpoint>> ConnectAll(std::span<const rt::Device> devices,
                                                             const Options& options) = 0;
+
+  // `id` starts as zeros.
+  virtual void MakeId(IdBytes& id) = 0;
+
+  // Joins the group of that id, with `device` current, and waits for its other ranks.
+  virtual std::unique_ptr<Endpoint> ConnectRank(const IdBytes& id, int rank, int ranks,
+                                                rt::Device device, const Options& options) = 0;
+
+  // Does calls on its own endpoints so that none waits for another's turn, but on the same lane.
+  virtual void RunGroup(std::span<const Submission> submissions) = 0;
 };
 
 }  // namespace infini::ccl

@@ -9,6 +9,7 @@
 #include "runtime/cpu_quota.h"
 #include "runtime/environment.h"
 #include "runtime/fail.h"
+#include "runtime/interrupts.h"
 #include "runtime/lent_threads.h"
 
 namespace infini::rt {
@@ -57,6 +58,11 @@ int InitialThreadCount() {
 const LentThreads*& CurrentLentThreads() {
   thread_local const LentThreads* lent = nullptr;
   return lent;
+}
+
+InterruptCheck& CurrentInterruptCheck() {
+  thread_local InterruptCheck check = nullptr;
+  return check;
 }
 
 int num_threads() {

@@ -17,8 +17,9 @@ foreach(isa IN LISTS isas)
   endif()
 endforeach()
 
+file(GLOB collective_sources CONFIGURE_DEPENDS collectives/*.cc)
 infini_add_loadable(backend-cpu backend.cc cpu_runtime.cc isa.cc thread_pool.cc
-  collectives/reducer.cc collectives/rendezvous.cc collectives/thread_transport.cc)
+  ${collective_sources})
 list(JOIN isas "\",\"" quoted_isas)
 set_source_files_properties(isa.cc PROPERTIES
   COMPILE_DEFINITIONS "INFINI_BUILT_ISAS=\"${quoted_isas}\"")

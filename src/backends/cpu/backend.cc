@@ -1,6 +1,6 @@
 #include "runtime/backend.h"
 
-#include "backends/cpu/collectives/thread_transport.h"
+#include "backends/cpu/collectives/shared_memory.h"
 #include "backends/cpu/cpu_runtime.h"
 #include "backends/cpu/isa.h"
 #include "infini/rt/threads.h"
@@ -15,7 +15,7 @@ void Initialize(rt::Backend& backend) {
   rt::num_threads();
   const std::string_view isa = ChooseIsa();
   backend.runtime = &Runtime();
-  backend.transports = {&ThreadTransport()};
+  backend.transports = {&SharedMemoryTransport()};
   backend.details = {{"instruction_set", Text(isa)}, {"instruction_sets", Join(SupportedIsas())}};
   rt::LoadBackendLibrary(Concat("libinfini-cpu-", isa, ".so"), backend);
 }

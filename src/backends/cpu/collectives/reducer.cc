@@ -15,10 +15,13 @@ Reducer chosen_reducer = nullptr;
 
 void SetReducer(Reducer reducer) noexcept { chosen_reducer = reducer; }
 
-void ReduceInParallel(const ReduceJob& job, std::size_t begin, std::size_t end) {
-  ParallelFor(
-      static_cast<std::int64_t>(end - begin), std::ssize(job.inputs),
-      [&](std::int64_t from, std::int64_t to) { chosen_reducer(job, begin + from, begin + to); });
+void Reduce(const ReduceJob& job, std::size_t size) {
+  chosen_reducer(job, 0, size / rt::ElementSize(job.dtype));
+}
+
+void ReduceInParallel(const ReduceJob& job, std::size_t size) {
+  ParallelFor(static_cast<std::int64_t>(size / rt::ElementSize(job.dtype)), std::ssize(job.inputs),
+              [&](std::int64_t begin, std::int64_t end) { chosen_reducer(job, begin, end); });
 }
 
 }  // namespace infini::cpu

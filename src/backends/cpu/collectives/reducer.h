@@ -23,7 +23,8 @@ using Reducer = void (*)(const ReduceJob& job, std::size_t begin, std::size_t en
 
 INFINI_EXPORT void SetReducer(Reducer reducer) noexcept;
 
-// Does elements [begin, end) of a job on the calling thread's share of the threads.
-void ReduceInParallel(const ReduceJob& job, std::size_t begin, std::size_t end);
+// Do the first `size` bytes of a job: on the calling thread, or on its share of the threads.
+void Reduce(const ReduceJob& job, std::size_t size);
+void ReduceInParallel(const ReduceJob& job, std::size_t size);
 
 }  // namespace infini::cpu

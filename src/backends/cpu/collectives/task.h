@@ -1,0 +1,56 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "backends/cpu/collectives/member.h"
+
+namespace infini::cpu {
+
+// A call in progress. It never blocks, so one thread can take several in turns.
+class Task {
+ public:
+  Task(Member& member, const ccl::Call& call) : member_(member), call_(call) {}
+  Task(const Task&) = delete;
+  Task& operator=(const Task&) = delete;
+  virtual ~Task() = default;
+
+  Member& member() const { return member_; }
+  const ccl::Call& call() const { return call_; }
+  bool done() const { return done_; }
+
+  // A rank that must act before `Advance` may be called, or -1.
+  virtual int Awaited() = 0;
+  // All of those.
+  virtual std::vector<int> Absent() { return {Awaited()}; }
+  virtual void Advance() = 0;
+
+  // The task that waits for this one to finish, on the same lane.
+  Task* next = nullptr;
+
+ protected:
+  const ccl::Signature& signature() const { return call_.signature; }
+  const std::byte* send() const { return static_cast<const std::byte*>(call_.send); }
+  std::byte* recv() const { return static_cast<std::byte*>(call_.recv); }
+
+  void Finish() { done_ = true; }
+
+  [[noreturn]] void FailToAgree(int rank, const ccl::Signature& call, int other_rank,
+                                const ccl::Signature& other_call) const {
+    member_.Fail(infinicclInvalidUsage,
+                 Concat("ranks disagree: rank ", rank, " called ", call.ToString(), ", but rank ",
+                        other_rank, " called ", other_call.ToString()));
+    member_.ThrowFailure();
+  }
+
+ private:
+  Member& member_;
+  const ccl::Call& call_;
+  bool done_ = false;
+};
+
+// Runs the tasks, and those that follow them, to their ends; it uses up `tasks`. On any failure,
+// the groups of all unfinished ones are failed.
+void Drive(std::span<Task*> tasks);
+
+}  // namespace infini::cpu
