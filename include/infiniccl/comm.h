@@ -20,6 +20,17 @@ typedef struct {
   char internal[INFINICCL_UNIQUE_ID_BYTES];
 } infinicclUniqueId;
 
+// Starts the job: the processes that `mpirun` launched together, or else this one alone. MPI may be
+// up already. Both arguments may be null. Any call that needs the job starts it too.
+INFINI_EXPORT infinicclResult_t infinicclInit(int* argc, char*** argv);
+
+// Waits for the job's other processes and finalises MPI, unless the program started MPI itself.
+INFINI_EXPORT infinicclResult_t infinicclFinalize(void);
+
+// This process's rank in the job, and the job's size.
+INFINI_EXPORT infinicclResult_t infinicclGetRank(int* rank);
+INFINI_EXPORT infinicclResult_t infinicclGetSize(int* size);
+
 // Makes an id for one group on the calling thread's current platform.
 INFINI_EXPORT infinicclResult_t infinicclGetUniqueId(infinicclUniqueId* id);
 
@@ -29,6 +40,9 @@ INFINI_EXPORT infinicclResult_t infinicclCommInitRank(infinicclComm_t* comm, int
 
 // Makes a group of `ndev` ranks in this process, on the calling thread's current platform.
 // `comm[i]` becomes rank i, on device `devlist[i]`, or on device i if `devlist` is null.
+//
+// In a job of `ndev` > 1 processes, each calls it and gets one handle, which spans the job. It
+// then selects device `devlist[i]`, or i, where i is the process's rank on its host.
 INFINI_EXPORT infinicclResult_t infinicclCommInitAll(infinicclComm_t* comm, int ndev,
                                                      const int* devlist);
 

@@ -6,6 +6,7 @@
 #include "ccl/connect.h"
 #include "ccl/guard.h"
 #include "ccl/handles.h"
+#include "ccl/job.h"
 #include "ccl/submit.h"
 #include "infiniccl/infiniccl.h"
 
@@ -53,6 +54,20 @@ const char* infinicclGetLastError(infinicclComm_t comm) {
     return "out of memory";
   }
   return text.c_str();
+}
+
+infinicclResult_t infinicclInit(int* argc, char*** argv) {
+  return ccl::Guard(__func__, nullptr, [&] { ccl::StartJob(argc, argv); });
+}
+
+infinicclResult_t infinicclFinalize() { return ccl::Guard(__func__, nullptr, ccl::StopJob); }
+
+infinicclResult_t infinicclGetRank(int* rank) {
+  return ccl::Guard(__func__, nullptr, [&] { ccl::Pointee("rank", rank) = ccl::StartJob().rank; });
+}
+
+infinicclResult_t infinicclGetSize(int* size) {
+  return ccl::Guard(__func__, nullptr, [&] { ccl::Pointee("size", size) = ccl::StartJob().size; });
 }
 
 infinicclResult_t infinicclGetUniqueId(infinicclUniqueId* id) {

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <utility>
 
 #include "ccl/checks.h"
 #include "ccl/handles.h"
+#include "ccl/job.h"
+#include "runtime/fork_safe_mutex.h"
 #include "runtime/registry.h"
 
 namespace infini::ccl {
@@ -48,6 +51,50 @@ infinicclComm_t RegisterRank(int rank, int ranks, rt::Device device, Transport& 
       new Communicator{rank, ranks, device, &transport, std::move(endpoint)}));
 }
 
+// A rank that was made by itself, through an id or the job.
+struct LoneRank : Communicator {
+  bool spans_job = false;
+  // The group of an id that the handle of a job has joined too. It only lives as long.
+  std::unique_ptr<Endpoint> joined;
+};
+
+// Programs may make both init calls on one variable, and release it once. The handle then stays,
+// and spans the job. Any other value in `*comm` is overwritten.
+void WriteLoneRank(infinicclComm_t* comm, bool spans_job, JobPlace place, rt::Device device,
+                   Link link) {
+  static auto& lone_ranks = *new std::map<infinicclComm_t, std::weak_ptr<LoneRank>>;
+  std::unique_lock lock(ForkSafeMutex<LoneRank>());
+  std::erase_if(lone_ranks, [](const auto& entry) { return entry.second.expired(); });
+  const auto earlier = lone_ranks.find(*comm);
+  std::shared_ptr<LoneRank> rank = earlier != lone_ranks.end() ? earlier->second.lock() : nullptr;
+  lock.unlock();
+  const bool gains = rank && rank->spans_job != spans_job && !rank->joined;
+  if (gains && !spans_job) {
+    rank->joined = std::move(link.endpoint);
+    return;
+  }
+  if (!gains) rank = std::make_shared<LoneRank>();
+  rank->spans_job = spans_job;
+  rank->rank = place.rank;
+  rank->ranks = place.size;
+  rank->device = device;
+  rank->transport = link.transport;
+  rank->joined = std::exchange(rank->endpoint, std::move(link.endpoint));
+  if (gains) return;
+  *comm = Register(rank);
+  lock.lock();
+  lone_ranks[*comm] = rank;
+}
+
+// `devlist` is read only up to this process's entry: callers list just their host's devices.
+void ConnectJobRank(infinicclComm_t* comm, const int* devlist, const Options& options) {
+  const JobPlace place = StartJob();
+  CheckRankCount("ndev", place.size);
+  const rt::Device device = CheckedDevices(LaunchedLocalRank() + 1, devlist).back();
+  rt::PlatformRuntime(device.type()).SetDevice(device.index());
+  WriteLoneRank(comm, /*spans_job=*/true, place, device, ConnectJob(device, options));
+}
+
 }  // namespace
 
 infinicclUniqueId MakeUniqueId() {
@@ -72,12 +119,16 @@ std::function<void()> PrepareJoin(infinicclComm_t* comm, int ranks, const infini
   return [=] {
     Transport& transport = *TransportsOf(device.type())[id.transport];
     const rt::DeviceGuard guard(rt::PlatformRuntime(device.type()), device.index());
-    *comm = RegisterRank(rank, ranks, device, transport,
-                         transport.ConnectRank(id.bytes, rank, ranks, device, options));
+    WriteLoneRank(comm, /*spans_job=*/false, {rank, ranks}, device,
+                  {&transport, transport.ConnectRank(id.bytes, rank, ranks, device, options)});
   };
 }
 
-void ConnectAll(infinicclComm_t* comms, int ndev, const int* devlist, const Options& options) {
+int ConnectAll(infinicclComm_t* comms, int ndev, const int* devlist, const Options& options) {
+  if (ndev > 1 && ndev == LaunchedSize()) {
+    ConnectJobRank(comms, devlist, options);
+    return 1;
+  }
   const std::vector<rt::Device> devices = CheckedDevices(ndev, devlist);
   Transport& transport = *TransportsOf(devices.front().type())[ChooseTransport(devices)];
   auto endpoints = transport.ConnectAll(devices, options);
@@ -93,6 +144,7 @@ void ConnectAll(infinicclComm_t* comms, int ndev, const int* devlist, const Opti
     throw;
   }
   std::ranges::copy(handles, comms);
+  return ndev;
 }
 
 }  // namespace infini::ccl

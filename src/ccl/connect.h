@@ -16,7 +16,8 @@ INFINI_EXPORT std::function<void()> PrepareJoin(infinicclComm_t* comm, int ranks
                                                 const infinicclUniqueId& id, int rank,
                                                 const Options& options);
 
-INFINI_EXPORT void ConnectAll(infinicclComm_t* comms, int ndev, const int* devlist,
-                              const Options& options);
+// Returns how many handles it wrote: `ndev`, or one that spans a job of `ndev` processes.
+INFINI_EXPORT int ConnectAll(infinicclComm_t* comms, int ndev, const int* devlist,
+                             const Options& options);
 
 }  // namespace infini::ccl
