@@ -12,12 +12,29 @@ namespace {
 using ccl::Collective;
 
 constexpr std::size_t kLine = 64;
-// From these sizes of block, it pays to use peers' buffers at the price of one more round.
-constexpr std::size_t kLeastForThreads = 2048;
-constexpr std::size_t kLeastForProcesses = 32768;
-constexpr std::size_t kPieceBytes = 65536;
+constexpr std::size_t kPieceBytes = std::size_t{128} << 10;
 // From this size, each of many ranks reduces a slice rather than all of it.
 constexpr std::size_t kLeastSliced = 16384;
+
+void PrefetchToWrite(const void* address) {
+#ifdef __x86_64__
+  // The compiler's form is a plain prefetch here; processors without this one ignore it.
+  asm volatile("prefetchw (%0)" : : "r"(address));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
+// Whether using peers' own buffers repays one more round. Between processes that takes a system
+// call, which beats two overlapping copies only where each rank has a block of its own to copy.
+bool PrefersDirect(const Member& member, const ccl::Signature& signature) {
+  const std::size_t size = signature.block_bytes();
+  if (member.shares_addresses()) return size >= 8192;
+  const ccl::CollectiveTraits& traits = signature.traits();
+  if (!member.reads_peers() || size < 2 * kPieceBytes || traits.reduces || traits.to_root)
+    return false;
+  return traits.gathers ? size < (std::size_t{8} << 20) : traits.scatters;
+}
 
 }  // namespace
 
@@ -48,6 +65,7 @@ void CollectiveTask::Advance() {
         [&] { signature().traits().reduces ? ReduceDirectly() : PullBlocks(); });
     return Publish(Round::kFinished);
   }
+  ReclaimNextPlace();
   round_ == Round::kPiece ? TakePiece() : TakeSlices();
   offset_ += length_;
   if (offset_ == signature().block_bytes()) return Finish();
@@ -56,16 +74,12 @@ void CollectiveTask::Advance() {
 
 // The choice rests on the signature alone, and any first round shows that to the others.
 void CollectiveTask::Start() {
-  const std::size_t size = signature().block_bytes();
-  const ccl::CollectiveTraits& traits = signature().traits();
-  if (member().shares_addresses() ? size >= kLeastForThreads
-                                  : member().reads_peers() && size >= kLeastForProcesses &&
-                                        !traits.reduces && !traits.to_root) {
+  if (PrefersDirect(member(), signature())) {
     member().seat().posts[(member().posts + 1) % 2].buffers = {send(), recv()};
     return Publish(Round::kAddresses);
   }
   const bool sliced = signature().collective == Collective::kAllReduce && member().ranks() > 2 &&
-                      size >= kLeastSliced;
+                      signature().block_bytes() >= kLeastSliced;
   sliced ? PostSlices() : PostPiece();
 }
 
@@ -85,6 +99,17 @@ void CollectiveTask::Publish(Round round) {
   Post& post = PostOf(member().rank());
   post.signature = signature();
   member().Publish(post, member().posts);
+}
+
+// Peers have finished with the other place, but still hold its cache lines. Taking them back now
+// spares the next post that wait.
+void CollectiveTask::ReclaimNextPlace() const {
+  constexpr std::size_t kMostBytes = 512;
+  const std::uint64_t post = member().posts + 1;
+  PrefetchToWrite(&member().seat().posts[post % 2]);
+  if (length_ <= sizeof(Post::data) || length_ > kMostBytes) return;
+  const std::byte* stage = member().segment().stage(member().rank(), post);
+  for (std::size_t i = 0; i < length_; i += kLine) PrefetchToWrite(stage + i);
 }
 
 // Short enough that the ranks' copies in and out overlap, and stay in cache.

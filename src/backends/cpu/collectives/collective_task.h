@@ -32,6 +32,7 @@ class CollectiveTask final : public Task {
   void CheckAgreement() const;
   Post& PostOf(int rank) const { return member().segment().seat(rank).posts[member().posts % 2]; }
   void Publish(Round round);
+  void ReclaimNextPlace() const;
 
   std::size_t piece_bytes() const;
   std::byte* Staged(int from, int to, std::uint64_t post) const;

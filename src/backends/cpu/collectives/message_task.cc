@@ -6,10 +6,10 @@
 namespace infini::cpu {
 namespace {
 
-// From this size, one copy by the receiver beats two that overlap.
-constexpr std::size_t kLeastForThreads = 4096;
-constexpr std::size_t kLeastForProcesses = 32768;
-constexpr std::size_t kPieceBytes = 16384;
+// From this size, one copy by the receiving thread beats two that overlap. One by a system call
+// does not.
+constexpr std::size_t kLeastDirect = 4096;
+constexpr std::size_t kPieceBytes = 32768;
 
 }  // namespace
 
@@ -21,8 +21,7 @@ MessageTask::MessageTask(Member& member, const ccl::Call& call)
       channel_(member.segment().channel(from_, to_)),
       size_(signature().block_bytes()),
       route_(size_ <= sizeof(Post::data) ? Route::kPost : Route::kRing) {
-  const std::size_t least = member.shares_addresses() ? kLeastForThreads : kLeastForProcesses;
-  if (member.reads_peers() && size_ >= least) route_ = Route::kDirect;
+  if (member.shares_addresses() && size_ >= kLeastDirect) route_ = Route::kDirect;
 }
 
 int MessageTask::Awaited() {
