@@ -1,6 +1,9 @@
 #include "python/torch_threads.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <fstream>
 #include <sstream>
@@ -14,6 +17,8 @@ namespace {
 
 // GNU's entry point, which the other OpenMP runtimes also have.
 void (*parallel)(void (*work)(void*), void* data, unsigned int threads, unsigned int flags);
+int (*pause_threads)(int kind);
+int forks_at_start = 0;
 rt::LentThreads threads = {nullptr,
                            [](void (*work)(void*), void* data) { parallel(work, data, 0, 0); }};
 
@@ -30,22 +35,35 @@ bool IsForkedChild() {
   return !(fields >> flags) || (flags & kForkedWithoutExec) != 0;
 }
 
+bool IsMainThread() { return syscall(SYS_gettid) == getpid(); }
+
+// A forked child would wait for ever for the threads that we started, in PyTorch's operations too.
+void StopThreadsBeforeFork() {
+  constexpr int kSoftPause = 1;
+  if (IsMainThread() && ForkCount() == forks_at_start) pause_threads(kSoftPause);
+}
+
 // Only the runtime that PyTorch has loaded is used, so none is ever added.
 bool FindOpenMp() {
   void* torch = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
-  if (torch == nullptr) return false;
-  parallel = reinterpret_cast<decltype(parallel)>(dlsym(torch, "GOMP_parallel"));
-  threads.count = reinterpret_cast<decltype(threads.count)>(dlsym(torch, "omp_get_max_threads"));
-  return parallel != nullptr && threads.count != nullptr;
+  const auto find = [&]<typename Function>(Function& function, const char* name) {
+    function = reinterpret_cast<Function>(dlsym(torch, name));
+    return function != nullptr;
+  };
+  forks_at_start = ForkCount();
+  return torch != nullptr && find(parallel, "GOMP_parallel") &&
+         find(threads.count, "omp_get_max_threads") &&
+         find(pause_threads, "omp_pause_resource_all") &&
+         pthread_atfork(StopThreadsBeforeFork, nullptr, nullptr) == 0;
 }
 
 }  // namespace
 
 TorchThreadsLoan::TorchThreadsLoan() {
-  // In a forked child, OpenMP waits for ever for its parent's threads.
-  static const int forks = ForkCount();
   static const bool usable = !IsForkedChild() && FindOpenMp();
-  if (usable && ForkCount() == forks) rt::CurrentLentThreads() = &threads;
+  // OpenMP would start a further set of threads for each other caller.
+  thread_local const bool is_main = IsMainThread();
+  if (usable && is_main && ForkCount() == forks_at_start) rt::CurrentLentThreads() = &threads;
 }
 
 TorchThreadsLoan::~TorchThreadsLoan() { rt::CurrentLentThreads() = nullptr; }

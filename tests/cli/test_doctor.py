@@ -1,12 +1,14 @@
 import json
+import platform
 
 import infini
 
 
 def test_doctor_reports_the_settings_in_force(start):
-    process = start("doctor", "--json", INFINI_NUM_THREADS="3", INFINI_CPU_ISA="portable")
+    baseline = "portable" if platform.machine() == "x86_64" else "neon"
+    process = start("doctor", "--json", INFINI_NUM_THREADS="3", INFINI_CPU_ISA=baseline)
     report = json.loads(process.communicate()[0])
-    assert (report["threads"], report["instruction_set"]) == (3, "portable")
+    assert (report["threads"], report["instruction_set"]) == (3, baseline)
     for backend in report["backends"]:
         assert backend["loaded"] != bool(backend["error"])
 

@@ -99,9 +99,7 @@ class Mutator:
 
         old = self.some_extent(arguments)
         written = [x for x in tensors_of(arguments).values() if x.written]
-        # Each sequence's length is checked, so a huge number of them is a long job too.
-        is_batch = getattr(arguments.get("cu_seqlens_q"), "shape", None) == (old,)
-        if not is_batch and all(0 in x.shape or (old > 0 and old in x.shape) for x in written):
+        if all(0 in x.shape or (old > 0 and old in x.shape) for x in written):
             return map_tensors(lambda x: stretched(x, old, 2**36), arguments)
         if self.case.operator in REDUCTIONS:
             return arguments

@@ -12,7 +12,7 @@ def normalized(x, axis, dtype, rounding=0):
     value = np.exp(-below) / np.exp(-below).sum(axis, keepdims=True)
     ulps = np.where(value > 0, 3 + below + rounding, 0)
     # A double has digits to spare, so it may be summed in order.
-    summing = x.shape[axis] / 2 if dtype == "float64" else sum_error(x.shape[axis], 1) / EPSILON
+    summing = sum_error(x.shape[axis], 1) / EPSILON
     ulps += (ulps * value).sum(axis, keepdims=True) + summing
     floor = 2.0**-1020 if dtype == "float64" else 2.0**-124
     return Near(value, epsilon_of(dtype) * ulps * value + floor * np.isfinite(below))

@@ -130,3 +130,44 @@ for _ in range(2):
 @pytest.mark.parametrize("order", [("infini", "torch"), ("torch", "infini")])
 def test_either_import_order_works_with_torch(order):
     run(WITH_TORCH.format(*order))
+
+
+TORCH_THREADS = """
+import os, signal, threading
+import numpy as np, torch, infini
+from infini import ops
+
+torch.set_num_threads(3)
+infini.set_num_threads(3)
+x, out = (torch.from_numpy(np.ones(1 << 20, np.float32)) for _ in range(2))
+
+def names():
+    return [open(f"/proc/self/task/{task}/comm").read() for task in os.listdir("/proc/self/task")]
+
+before = len(names())
+ops.add(x, x, out)
+assert len(names()) == before + 2 and "infini-worker\\n" not in names()
+
+if os.fork() == 0:
+    signal.alarm(120)
+    ops.add(x, x, out)
+    os._exit(0 if (out + x).sum() == 3 << 20 else 1)
+assert os.wait()[1] == 0
+
+other = threading.Thread(target=ops.add, args=(x, out, out))
+other.start()
+other.join()
+ops.add(x, out, out)
+assert (out == 4).all()
+
+tiny = torch.from_numpy(np.full(1 << 22, 1e-40, np.float32))
+sums = torch.empty_like(tiny)
+for flushes in (True, False):
+    torch.set_flush_denormal(flushes)
+    ops.add(tiny, tiny, sums)
+    assert np.count_nonzero(sums.numpy().view(np.int32)) == (0 if flushes else len(sums))
+"""
+
+
+def test_calls_on_torch_tensors_borrow_its_threads_and_leave_fork_working():
+    run(TORCH_THREADS)

@@ -20,6 +20,19 @@ namespace {
 
 using ChunkFunction = void (*)(const void*, std::int64_t);
 
+// How a thread rounds, and whether it flushes subnormal numbers.
+#ifdef __x86_64__
+std::uint64_t FloatMode() { return __builtin_ia32_stmxcsr() & ~0x3fU; }
+void SetFloatMode(std::uint64_t mode) { __builtin_ia32_ldmxcsr(static_cast<unsigned int>(mode)); }
+#else
+std::uint64_t FloatMode() {
+  std::uint64_t mode = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+void SetFloatMode(std::uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+#endif
+
 // One loop at a time, whose chunks any thread may claim.
 class Loop {
  public:
@@ -27,6 +40,7 @@ class Loop {
     run_ = run;
     body_ = body;
     chunks_ = count;
+    float_mode_ = FloatMode();
     failed_.store(false, std::memory_order_relaxed);
     unfinished_.store(count, std::memory_order_relaxed);
     unclaimed_.store(count);
@@ -36,14 +50,18 @@ class Loop {
 
   // A loop cannot end while a chunk of it is held, so its description is read only after a claim.
   void RunUnclaimed() {
+    const std::uint64_t own_mode = FloatMode();
     std::int64_t done = 0;
     for (std::int64_t ticket = 0; (ticket = unclaimed_.fetch_sub(1)) > 0; ++done) {
+      // A result must not depend on which thread claimed its chunk.
+      if (done == 0 && float_mode_ != own_mode) SetFloatMode(float_mode_);
       try {
         run_(body_, chunks_ - ticket);
       } catch (...) {
         if (!failed_.exchange(true)) failure_ = std::current_exception();
       }
     }
+    if (done > 0 && float_mode_ != own_mode) SetFloatMode(own_mode);
     if (done > 0 && unfinished_.fetch_sub(done) == done) finished_.Notify();
   }
 
@@ -57,6 +75,7 @@ class Loop {
   ChunkFunction run_ = nullptr;
   const void* body_ = nullptr;
   std::int64_t chunks_ = 0;
+  std::uint64_t float_mode_ = 0;
 
   alignas(64) std::atomic<std::int64_t> unfinished_{0};
   Signal finished_;

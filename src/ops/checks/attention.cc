@@ -110,7 +110,8 @@ void Check(const FlashAttnVarlenFuncArgs& args) {
   EXPECT(cu_seqlens_q)
       .Dtype(DataType::kInt32)
       .Rank(1)
-      .That(args.cu_seqlens_q.numel() > 0, "have an entry more than there are sequences");
+      .That(args.cu_seqlens_q.numel() > 0, "have an entry more than there are sequences")
+      .That(args.cu_seqlens_q.numel() <= (1 << 20) + 1, "describe at most 2^20 sequences");
   EXPECT(cu_seqlens_k).Like(EXPECT(cu_seqlens_q));
   CheckAttention(args, "k", args.k, args.cu_seqlens_q.numel() - 1);
   EXPECT(v).Like(EXPECT(k));

@@ -33,7 +33,11 @@ OPERATORS = [
         tensor("q", "Float `[total_q, H, Dh]`."),
         tensor("k", "`[total_k, Hk, Dh]`, or paged `[NB, BS, Hk, Dh]`; the dtype of `q`."),
         tensor("v", "The shape and dtype of `k`."),
-        tensor("cu_seqlens_q", "int32 `[B + 1]`: prefix sums of the query counts.", host=True),
+        tensor(
+            "cu_seqlens_q",
+            "int32 `[B + 1]`: prefix sums of query counts. B is at most 2^20.",
+            host=True,
+        ),
         tensor("cu_seqlens_k", "The same for the key counts.", host=True),
         _ALIBI_SLOPES,
         _BLOCK_TABLE,

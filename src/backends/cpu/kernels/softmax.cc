@@ -96,9 +96,9 @@ void SoftmaxOfDoubles(const Tensor& input, const Tensor& out) {
       const double* x = inputs.Read(row);
       double* y = outs.Target(row);
       const double largest = *std::max_element(x, x + length);
-      double total = 0;
+      long double total = 0;
       for (Index i = 0; i < length; ++i) total += y[i] = std::exp(x[i] - largest);
-      for (Index i = 0; i < length; ++i) y[i] /= total;
+      for (Index i = 0; i < length; ++i) y[i] /= static_cast<double>(total);
       outs.Commit(row);
     }
   });
