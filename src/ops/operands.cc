@@ -28,7 +28,8 @@ ByteRange CheckedRange(const Field& field, const Tensor& tensor) {
 }  // namespace
 
 bool Operands::Operand::Meets(const Operand& other) const {
-  return IsNear(other) && ShareMemory(tensor->device(), other.tensor->device()) && Overlaps(*tensor, *other.tensor);
+  return IsNear(other) && ShareMemory(tensor->device(), other.tensor->device()) &&
+         Overlaps(*tensor, *other.tensor);
 }
 
 // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): `inline_` is filled as it is used.

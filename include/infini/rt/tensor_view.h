@@ -33,11 +33,7 @@ class INFINI_EXPORT TensorView {
   template <typename ShapeLike = Shape, typename StridesLike = Strides>
   TensorView(void* data, const ShapeLike& shape, DataType dtype, Device device,
              const StridesLike& strides)
-      : data_(data),
-        shape_(shape),
-        strides_(strides),
-        dtype_(dtype),
-        device_(device) {
+      : data_(data), shape_(shape), strides_(strides), dtype_(dtype), device_(device) {
     if (shape_.size() != strides_.size()) ThrowStrideCount();
   }
 
