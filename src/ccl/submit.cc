@@ -8,6 +8,7 @@
 
 #include "ccl/checks.h"
 #include "ccl/handles.h"
+#include "runtime/interrupts.h"
 #include "runtime/registry.h"
 
 namespace infini::ccl {
@@ -56,11 +57,32 @@ struct Group {
 thread_local int group_depth = 0;
 thread_local Group open_group;
 
+// On a thread that joins for another: whether that one's wait was interrupted.
+thread_local const std::atomic<bool>* join_interrupted = nullptr;
+
 void RunJoins(const std::vector<std::function<void()>>& joins) {
   if (joins.size() == 1) return joins.front()();
+  std::atomic<bool> interrupted{false};
+  const auto run = [&](const std::function<void()>& join) {
+    join_interrupted = &interrupted;
+    rt::CurrentInterruptCheck() = [] {
+      if (*join_interrupted) throw CommError(infinicclRemoteError, "the join was interrupted");
+    };
+    join();
+  };
   std::vector<std::future<void>> running;
   running.reserve(joins.size());
-  for (const auto& join : joins) running.push_back(std::async(std::launch::async, join));
+  try {
+    for (const auto& join : joins) running.push_back(std::async(std::launch::async, run, join));
+    for (const std::future<void>& join : running) {
+      while (join.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
+        rt::CheckForInterrupt();
+      }
+    }
+  } catch (...) {
+    interrupted = true;
+    throw;
+  }
   for (std::future<void>& join : running) join.get();
 }
 

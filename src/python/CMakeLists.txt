@@ -4,7 +4,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
-target_link_libraries(_core PRIVATE infini_private infinillm infiniops ${CMAKE_DL_LIBS})
+target_link_libraries(_core PRIVATE infini_private infinillm infiniops infiniccl ${CMAKE_DL_LIBS})
 set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/lib)
 install(TARGETS _core LIBRARY DESTINATION .)
 install(FILES ${INFINI_GENERATED_DIR}/python/ops.pyi DESTINATION .)

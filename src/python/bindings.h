@@ -9,6 +9,7 @@ void BindErrors(nanobind::module_& module);
 void BindRuntime(nanobind::module_& module);
 void BindTensor(nanobind::module_& module);
 void BindOperators(nanobind::module_& module);
+void BindCollectives(nanobind::module_& module);
 void BindDecoder(nanobind::module_& module);
 
 }  // namespace infini::python

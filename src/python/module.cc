@@ -9,5 +9,6 @@ NB_MODULE(_core, module) {
   BindRuntime(module);
   BindTensor(module);
   BindOperators(module);
+  BindCollectives(module);
   BindDecoder(module);
 }
