@@ -9,7 +9,7 @@ def header(*, alternated: bool) -> str:
     return f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|"
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     scale, unit = next(
         (scale, unit)
         for scale, unit in ((1, "s"), (1e3, "ms"), (1e6, "us"), (1e9, "ns"))
@@ -26,7 +26,7 @@ def row(result: Result) -> str:
             f"{result.rate / result.limit_rate:.0%} of {limit.name} "
             f"({result.rate / 1e9:.1f} of {result.limit_rate / 1e9:.1f} {limit.unit})"
         )
-    cells = [result.title, _duration(result.seconds), against, share]
+    cells = [result.title, duration(result.seconds), against, share]
     if result.alternated_speedup is not None:
         cells.append(f"{result.alternated_speedup:.2f} x")
     return f"| {' | '.join(cells)} |"

@@ -1,0 +1,309 @@
+"""The process group. Its methods are the ones that PyTorch calls, from Python and from C++."""
+
+# PyTorch declares each of them as several overloads.
+# mypy: disable-error-code="override, assignment"
+
+import atexit
+import os
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+from torch._C._distributed_c10d import Backend, Store
+
+from .. import ccl
+from ._lanes import Job, Lane, Work
+from ._messages import Messages
+from ._rendezvous import connect
+from ._tensors import Outputs, check_tensors, only, readable, reduction, refusal, row_blocks
+
+Tensors = list[Tensor]
+
+_NOTHING = torch.empty(0, dtype=torch.uint8, device="cpu")
+
+
+class _Defaults:
+    """The options of a direct call that gives none."""
+
+    asyncOp = True  # noqa: N815
+    reduceOp = dist.ReduceOp(dist.ReduceOp.SUM)  # noqa: N815
+    rootRank = 0  # noqa: N815
+    timeout = timedelta(0)
+
+
+class _Nameplate(Backend):
+    """PyTorch keeps a group's name and device types with its backends, so it needs one."""
+
+    supports_coalescing = False
+    supports_splitting = False
+
+    def getBackendName(self) -> str:  # noqa: N802
+        return "infini"
+
+
+class ProcessGroupInfini(dist.ProcessGroup):
+    def __init__(self, store: Store, rank: int, size: int, timeout: timedelta) -> None:
+        super().__init__(rank, size)
+        self._nameplate = _Nameplate(rank, size)
+        self._register_backend(torch.device("cpu"), self.BackendType.CUSTOM, self._nameplate)
+        self._set_default_backend(self.BackendType.CUSTOM)
+        self._store = store
+        # Uneven collectives are made of sends, which must not meet the user's receives.
+        self._comm, for_messages = connect(store, rank, size, timeout, count=2)
+        self._messages = Messages(for_messages)
+        self._collectives = Lane()
+        self._sends = [Lane() for _ in range(size)]
+        self._receives = [Lane() for _ in range(size)]
+        self._process = os.getpid()
+        atexit.register(self._release)
+
+    getBackendName = _Nameplate.getBackendName  # noqa: N815
+
+    def get_group_store(self) -> Store:
+        return self._store
+
+    def set_timeout(self, timeout: timedelta) -> None:
+        raise refusal("a new timeout: give it when the group is made")
+
+    def shutdown(self) -> None:
+        self._collectives.finish()
+        self._release()
+
+    def abort(self) -> None:
+        self._comm.abort()
+        self._messages.communicator.abort()
+        self._release()
+
+    def _release(self) -> None:
+        """Ends what is still running, so that no thread outlives the group."""
+        atexit.unregister(self._release)
+        if os.getpid() != self._process:
+            return
+        for communicator, lanes in (
+            (self._comm, [self._collectives]),
+            (self._messages.communicator, self._sends + self._receives),
+        ):
+            if any(lane.is_busy() for lane in lanes):
+                communicator.abort()
+            for lane in lanes:
+                lane.finish()
+            communicator.destroy()
+
+    def _submit(self, job: Job, outputs: Tensors, inputs: Tensors, opts: Any) -> Work:
+        check_tensors(outputs + inputs)
+        if opts.asyncOp:
+            return self._collectives.start(job, outputs)
+        return self._collectives.run(job, outputs)
+
+    def _in_place(self, call: Callable[[Tensor], None], tensors: Tensors, opts: Any) -> Work:
+        def job() -> None:
+            with Outputs() as staged:
+                for tensor in tensors:
+                    call(staged.writable(tensor))
+
+        return self._submit(job, tensors, [], opts)
+
+    def _pairwise(
+        self, call: Callable[[Tensor, Tensor], None], outputs: Tensors, inputs: Tensors, opts: Any
+    ) -> Work:
+        pairs = list(zip(outputs, inputs, strict=True))
+
+        def job() -> None:
+            with Outputs() as staged:
+                for output, tensor in pairs:
+                    call(readable(tensor), staged.writable(output))
+
+        return self._submit(job, outputs, inputs, opts)
+
+    def _exchange(
+        self,
+        agree: Job,
+        sends: Sequence[tuple[int, Tensor]],
+        receives: Sequence[tuple[int, Tensor]],
+        opts: Any,
+    ) -> Work:
+        """Moves tensors of any sizes. `agree` is the same collective of no elements, which finds
+        ranks that are in another call."""
+
+        def job() -> None:
+            agree()
+            written = {tensor.untyped_storage().data_ptr() for _, tensor in receives}
+            with Outputs() as staged, ccl.group():
+                for peer, tensor in sends:
+                    shared = tensor.untyped_storage().data_ptr() in written
+                    self._comm.send(readable(tensor.detach().clone() if shared else tensor), peer)
+                for peer, tensor in receives:
+                    self._comm.recv(staged.writable(tensor), peer)
+
+        return self._submit(job, [t for _, t in receives], [t for _, t in sends], opts)
+
+    def _by_rank(self, name: str, *lists: Tensors) -> list[tuple[int, Tensor]]:
+        for tensors in lists:
+            if len(tensors) != self._comm.size:
+                raise ValueError(
+                    f"{name} must hold a tensor for each of {self._comm.size} ranks, "
+                    f"but holds {len(tensors)}"
+                )
+        return [pair for tensors in lists for pair in enumerate(tensors)]
+
+    def allreduce(self, tensors: Tensors, opts: Any = _Defaults) -> Work:
+        op = reduction(opts.reduceOp, only(tensors).dtype)
+        return self._in_place(lambda data: self._comm.all_reduce(data, op=op), tensors, opts)
+
+    def allreduce_coalesced(self, tensors: Tensors, opts: Any = _Defaults) -> Work:
+        ops = iter([reduction(opts.reduceOp, tensor.dtype) for tensor in tensors])
+        return self._in_place(lambda data: self._comm.all_reduce(data, op=next(ops)), tensors, opts)
+
+    def reduce(self, tensors: Tensors, opts: Any = _Defaults) -> Work:
+        op, root = reduction(opts.reduceOp, only(tensors).dtype), opts.rootRank
+        return self._in_place(lambda data: self._comm.reduce(data, root=root, op=op), tensors, opts)
+
+    def broadcast(self, tensors: Tensors, opts: Any = _Defaults) -> Work:
+        root = opts.rootRank
+
+        def call(data: Tensor) -> None:
+            self._comm.broadcast(data, root=root)
+
+        if root == self._comm.rank:
+            return self._submit(lambda: call(readable(only(tensors))), tensors, [], opts)
+        return self._in_place(call, [only(tensors)], opts)
+
+    def allgather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = _Defaults) -> Work:
+        sends = [(peer, tensor) for tensor in inputs for peer in range(self._comm.size)]
+        receives = self._by_rank("tensor_list", *outputs)
+        return self._exchange(
+            lambda: self._comm.all_gather(_NOTHING, _NOTHING), sends, receives, opts
+        )
+
+    def allgather_coalesced(
+        self, outputs: list[Tensors], inputs: Tensors, opts: Any = _Defaults
+    ) -> Work:
+        return self.allgather([list(column) for column in zip(*outputs, strict=True)], inputs, opts)
+
+    def all_gather_single(self, output: Tensor, tensor: Tensor, opts: Any = _Defaults) -> Work:
+        return self.all_gather_single_coalesced([output], [tensor], opts)
+
+    def all_gather_single_coalesced(
+        self, outputs: Tensors, inputs: Tensors, opts: Any = _Defaults
+    ) -> Work:
+        return self._pairwise(self._comm.all_gather, outputs, inputs, opts)
+
+    def gather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = _Defaults) -> Work:
+        root = opts.rootRank
+        return self._exchange(
+            lambda: self._comm.gather(_NOTHING, _NOTHING, root=root),
+            [(root, only(inputs))],
+            self._by_rank("gather_list", *outputs),
+            opts,
+        )
+
+    def gather_single(self, output: Tensor, tensor: Tensor, opts: Any = _Defaults) -> Work:
+        root = opts.rootRank
+        return self._pairwise(
+            lambda data, out: self._comm.gather(data, out, root=root), [output], [tensor], opts
+        )
+
+    def scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any = _Defaults) -> Work:
+        root = opts.rootRank
+        return self._exchange(
+            lambda: self._comm.scatter(_NOTHING, _NOTHING, root=root),
+            self._by_rank("scatter_list", *inputs),
+            [(root, only(outputs))],
+            opts,
+        )
+
+    def reduce_scatter(
+        self, outputs: Tensors, inputs: list[Tensors], opts: Any = _Defaults
+    ) -> Work:
+        output = only(outputs)
+        op = reduction(opts.reduceOp, output.dtype)
+        blocks = self._by_rank("input_list", *inputs)
+
+        def job() -> None:
+            with Outputs() as staged:
+                # It is written in this rank's turn, and may be a block that a later turn reads.
+                out = staged.writable(output)
+                result = torch.empty_like(out)
+                for root, block in blocks:
+                    self._comm.reduce(readable(block), result, root=root, op=op)
+                with torch.inference_mode():
+                    out.copy_(result)
+
+        return self._submit(job, outputs, [block for _, block in blocks], opts)
+
+    def reduce_scatter_single(self, output: Tensor, tensor: Tensor, opts: Any = _Defaults) -> Work:
+        return self.reduce_scatter_single_coalesced([output], [tensor], opts)
+
+    def reduce_scatter_single_coalesced(
+        self, outputs: Tensors, inputs: Tensors, opts: Any = _Defaults
+    ) -> Work:
+        ops = iter([reduction(opts.reduceOp, tensor.dtype) for tensor in inputs])
+        return self._pairwise(
+            lambda data, out: self._comm.reduce_scatter(data, out, op=next(ops)),
+            outputs,
+            inputs,
+            opts,
+        )
+
+    def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = _Defaults) -> Work:
+        return self._exchange(
+            lambda: self._comm.all_to_all(_NOTHING),
+            self._by_rank("input_tensor_list", inputs),
+            self._by_rank("output_tensor_list", outputs),
+            opts,
+        )
+
+    def all_to_all_single(
+        self,
+        output: Tensor,
+        tensor: Tensor,
+        output_split_sizes: list[int],
+        input_split_sizes: list[int],
+        opts: Any = _Defaults,
+    ) -> Work:
+        check_tensors([output, tensor])
+        outputs = row_blocks("output", output, output_split_sizes, self._comm.size)
+        inputs = row_blocks("input", tensor, input_split_sizes, self._comm.size)
+        work = self.alltoall(outputs, inputs, opts)
+        work.outputs = [output]
+        return work
+
+    def barrier(self, opts: Any = _Defaults) -> Work:
+        if opts.asyncOp or opts.timeout <= timedelta(0):
+            return self._submit(self._comm.barrier, [], [], opts)
+        work = self._collectives.start(self._comm.barrier, [])
+        work.wait(opts.timeout)
+        return work
+
+    def _message(
+        self,
+        move: Callable[[Tensor, int, int], None],
+        lanes: list[Lane],
+        tensors: Tensors,
+        peer: int,
+        tag: int,
+    ) -> Work:
+        tensor = only(tensors)
+        check_tensors(tensors)
+        if not 0 <= peer < len(lanes):
+            raise ValueError(f"the peer must be from 0 to {len(lanes) - 1}, but is {peer}")
+        return lanes[peer].start(lambda: move(tensor, peer, tag), tensors)
+
+    def send(self, tensors: Tensors, peer: int, tag: int) -> Work:
+        return self._message(self._messages.send, self._sends, tensors, peer, tag)
+
+    def recv(self, tensors: Tensors, peer: int, tag: int) -> Work:
+        return self._message(self._messages.recv, self._receives, tensors, peer, tag)
+
+    def recv_anysource(self, tensors: Tensors, tag: int) -> Work:
+        raise refusal("a receive from any source: name src")
+
+    # Their names in earlier versions of PyTorch.
+    _allgather_base = all_gather_single
+    allgather_into_tensor_coalesced = all_gather_single_coalesced
+    _reduce_scatter_base = reduce_scatter_single
+    reduce_scatter_tensor_coalesced = reduce_scatter_single_coalesced
+    alltoall_base = all_to_all_single
