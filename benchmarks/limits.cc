@@ -86,7 +86,7 @@ extern "C" {
     }
     Keep(sums);
   });
-  return 2.0 * kChains * kSteps * threads * (kVectorBytes / sizeof(float));
+  return 2.0 * kChains * kSteps * threads * kVectorBytes / sizeof(float);
 }
 
 // Processors differ in how many streams at once, and how much prefetching, suit them best.

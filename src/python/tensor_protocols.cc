@@ -173,7 +173,7 @@ Access ReadNumpy(nb::handle array, rt::TensorView& view) {
     strides[axis] /= buffer.itemsize;
   }
   view = {buffer.buf, Shape(buffer.shape, buffer.shape + buffer.ndim), *dtype, rt::Device(),
-          std::move(strides)};
+          strides};
   return buffer.readonly != 0 ? Access::kReadOnly : Access::kWritable;
 }
 
