@@ -17,22 +17,33 @@ infinicclDataType_t CollectiveType(const Tensor& activations) {
 
 }  // namespace
 
-Communicator::Communicator(infinicclComm_t handle, std::size_t rank, std::size_t size)
-    : handle_(handle, infinicclCommDestroy), rank_(rank), size_(size) {}
+Communicator::Communicator(infinicclComm_t handle, Device device, std::size_t rank,
+                           std::size_t size)
+    : handle_(handle, infinicclCommDestroy), device_(device), rank_(rank), size_(size) {}
 
 std::vector<Communicator> Communicator::ForDevices(Device first, std::size_t size) {
   std::vector<infinicclComm_t> handles(size, nullptr);
+  std::vector<Communicator> communicators;
+  communicators.reserve(size);
   if (size > 1) {
     std::vector<int> indices(size);
     std::iota(indices.begin(), indices.end(), first.index());
     const DeviceScope scope(first);
     CheckCollective(infinicclCommInitAll(handles.data(), static_cast<int>(size), indices.data()),
                     nullptr);
+    if (handles.back() == nullptr) {
+      int rank = 0;
+      int index = 0;
+      CheckCollective(infinicclCommUserRank(handles.front(), &rank), handles.front());
+      Check(rt::runtime::GetDevice(&index));
+      communicators.push_back(
+          {handles.front(), {first.type(), index}, static_cast<std::size_t>(rank), size});
+      return communicators;
+    }
   }
-  std::vector<Communicator> communicators;
-  communicators.reserve(size);
   for (std::size_t rank = 0; rank < size; ++rank) {
-    communicators.push_back({handles[rank], rank, size});
+    const Device device(first.type(), first.index() + static_cast<int>(rank));
+    communicators.push_back({handles[rank], device, rank, size});
   }
   return communicators;
 }
@@ -53,8 +64,25 @@ void Communicator::AllGather(const Tensor& whole, const Queue& queue) const {
                   handle_.get());
 }
 
+void Communicator::Broadcast(void* data, std::size_t size, void* stream) const {
+  if (size_ == 1) return;
+  CheckCollective(infinicclBcast(data, size, infinicclUInt8, 0, handle_.get(), stream),
+                  handle_.get());
+}
+
 void Communicator::Abort() {
   if (handle_) infinicclCommAbort(handle_.release());
+}
+
+std::string ShareWithJob(std::string text) {
+  int processes = 0;
+  CheckCollective(infinicclGetSize(&processes), nullptr);
+  const std::vector<Communicator> own = Communicator::ForDevices(kHost, processes);
+  std::size_t size = text.size();
+  own.front().Broadcast(&size, sizeof(size), nullptr);
+  text.resize(size);
+  own.front().Broadcast(text.data(), size, nullptr);
+  return text;
 }
 
 }  // namespace infini::llm

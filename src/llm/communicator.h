@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "infiniccl/infiniccl.h"
@@ -12,9 +13,11 @@ namespace infini::llm {
 // One rank's link to the others. A lone rank needs none, and its collectives do nothing.
 class Communicator {
  public:
-  // One for each of `size` consecutive devices in this process.
+  // One for each of `size` consecutive devices in this process. In a job of `size` processes it is
+  // just one, and those of a host take consecutive devices.
   static std::vector<Communicator> ForDevices(Device first, std::size_t size);
 
+  Device device() const { return device_; }
   std::size_t rank() const { return rank_; }
   std::size_t size() const { return size_; }
 
@@ -24,15 +27,22 @@ class Communicator {
   // `whole` is dense, with an entry for each rank on its first axis; this rank's is filled in.
   void AllGather(const Tensor& whole, const Queue& queue) const;
 
+  // Gives every rank the bytes that rank 0 has in host memory.
+  void Broadcast(void* data, std::size_t size, void* stream) const;
+
   // Makes the other ranks' collectives fail, where they would wait for this one.
   void Abort();
 
  private:
-  Communicator(infinicclComm_t handle, std::size_t rank, std::size_t size);
+  Communicator(infinicclComm_t handle, Device device, std::size_t rank, std::size_t size);
 
   std::unique_ptr<void, decltype(&infinicclCommDestroy)> handle_;
+  Device device_;
   std::size_t rank_;
   std::size_t size_;
 };
+
+// Gives each process of a job the text of its first. All of them call it.
+std::string ShareWithJob(std::string text);
 
 }  // namespace infini::llm

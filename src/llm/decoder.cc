@@ -55,7 +55,7 @@ Decoder::Decoder(Architecture architecture, const StoredTensors& stored, Device 
       block_size_(rt::GetCapabilities(device).kv_block_size),
       process_(getpid()) {
   CheckRankCount(architecture_, ranks);
-  ranks_ = std::make_unique<RankGroup>(device, Communicator::ForDevices(device, ranks));
+  ranks_ = std::make_unique<RankGroup>(Communicator::ForDevices(device, ranks));
   ranks_->Populate(architecture_, stored, dtype_);
   const std::size_t parts = architecture_.layers;
   for (std::size_t part = 0; part < parts; ++part) {
@@ -129,6 +129,10 @@ std::int64_t Sequence::Sample(Tokens tokens, const Sampling& sampling, const Pol
         const Tensor logits = rank.head().Logits(hidden);
         if (leads) {
           token = rank.head().Sample(logits, sampling, draw);
+          // Processes may differ in their seeds, and in how their processors round.
+          if (decoder_.ranks_->SpansProcesses()) {
+            rank.communicator().Broadcast(&token, sizeof(token), rank.queue().stream());
+          }
           return;
         }
       }

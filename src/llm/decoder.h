@@ -31,7 +31,8 @@ using Poll = std::function<void()>;
 // Any thread may use it; their steps take turns.
 class Decoder {
  public:
-  // Ranks take consecutive devices from `device` on. `dtype` is that of the activations.
+  // Ranks take consecutive devices from `device` on. `dtype` is that of the activations. In a job
+  // of `ranks` processes each holds one rank, and all must make the same calls in the same order.
   Decoder(Architecture architecture, const StoredTensors& stored, Device device, std::size_t ranks,
           std::optional<DataType> dtype, const Poll& poll);
   Decoder(const Decoder&) = delete;

@@ -21,6 +21,7 @@ class Rank {
   Rank(const Architecture& architecture, const StoredTensors& stored, Device device, DataType dtype,
        const Communicator& communicator);
 
+  const Communicator& communicator() const { return communicator_; }
   const Queue& queue() const { return queue_; }
   const WeightStore& store() const { return store_; }
   Head& head() { return head_; }

@@ -4,9 +4,8 @@
 
 namespace infini::llm {
 
-RankGroup::RankGroup(Device first, std::vector<Communicator> communicators)
-    : first_(first),
-      communicators_(std::move(communicators)),
+RankGroup::RankGroup(std::vector<Communicator> communicators)
+    : communicators_(std::move(communicators)),
       ranks_(communicators_.size()),
       threads_(communicators_.size()) {}
 
@@ -20,8 +19,8 @@ RankGroup::~RankGroup() {
 void RankGroup::Populate(const Architecture& architecture, const StoredTensors& stored,
                          DataType dtype) {
   OnDevices([&](std::size_t index) {
-    ranks_[index] =
-        std::make_unique<Rank>(architecture, stored, DeviceOf(index), dtype, communicators_[index]);
+    ranks_[index] = std::make_unique<Rank>(architecture, stored, communicators_[index].device(),
+                                           dtype, communicators_[index]);
   });
 }
 
@@ -33,7 +32,7 @@ void RankGroup::RunTogether(const Job& job) {
   if (aborted_) {
     throw Error(Error::Kind::kRuntime, "a rank of this model has failed; load the model again");
   }
-  aborted_ = communicators_.front().size() > 1;
+  aborted_ = size() > 1;
   OnDevices([&](std::size_t index) { job(*ranks_[index], index == 0); },
             [&](std::size_t index) { communicators_[index].Abort(); });
   aborted_ = false;
@@ -42,14 +41,10 @@ void RankGroup::RunTogether(const Job& job) {
 void RankGroup::OnDevices(const RankThreads::Job& job, const RankThreads::Job& on_failure) {
   threads_.Run(
       [&](std::size_t index) {
-        const DeviceScope scope(DeviceOf(index));
+        const DeviceScope scope(communicators_[index].device());
         job(index);
       },
       on_failure);
-}
-
-Device RankGroup::DeviceOf(std::size_t index) const {
-  return {first_.type(), first_.index() + static_cast<int>(index)};
 }
 
 }  // namespace infini::llm

@@ -12,18 +12,20 @@
 
 namespace infini::llm {
 
-// The ranks that live in this process, on consecutive devices. One caller at a time.
+// The ranks that live in this process. One caller at a time.
 class RankGroup {
  public:
   // `leads` is set for one of them, which delivers results to the caller.
   using Job = std::function<void(Rank& rank, bool leads)>;
 
-  RankGroup(Device first, std::vector<Communicator> communicators);
+  explicit RankGroup(std::vector<Communicator> communicators);
   RankGroup(const RankGroup&) = delete;
   RankGroup& operator=(const RankGroup&) = delete;
   ~RankGroup();
 
-  std::size_t size() const { return ranks_.size(); }
+  // How many ranks the model has, in all processes.
+  std::size_t size() const { return communicators_.front().size(); }
+  bool SpansProcesses() const { return ranks_.size() < size(); }
 
   // Creates the ranks, with room for weights that they have yet to load.
   void Populate(const Architecture& architecture, const StoredTensors& stored, DataType dtype);
@@ -37,9 +39,7 @@ class RankGroup {
 
  private:
   void OnDevices(const RankThreads::Job& job, const RankThreads::Job& on_failure = nullptr);
-  Device DeviceOf(std::size_t index) const;
 
-  Device first_;
   std::vector<Communicator> communicators_;
   std::vector<std::unique_ptr<Rank>> ranks_;
   RankThreads threads_;

@@ -9,10 +9,16 @@
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
+#include <exception>
+#include <utility>
+
+#include "ccl/job.h"
+#include "llm/communicator.h"
 #include "llm/shard.h"
 #include "python/bindings.h"
 #include "python/gil.h"
 #include "python/values.h"
+#include "runtime/interrupts.h"
 
 namespace infini::python {
 namespace {
@@ -25,6 +31,39 @@ void RaiseOnSignal() {
   if (gettid() != getpid()) return;
   const nb::gil_scoped_acquire gil;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+// Lets a signal end a wait for other processes. The C interface of the collectives turns the
+// signal's exception into a code, so it is kept here and thrown again.
+template <typename Body>
+auto Interruptibly(const Body& body) {
+  thread_local std::exception_ptr raised;
+  struct Scope {
+    rt::InterruptCheck previous;
+    ~Scope() { rt::CurrentInterruptCheck() = previous; }
+  };
+  const Scope scope{std::exchange(rt::CurrentInterruptCheck(), [] {
+    try {
+      RaiseOnSignal();
+    } catch (...) {
+      raised = std::current_exception();
+      throw;
+    }
+  })};
+  try {
+    return body();
+  } catch (const Error&) {
+    if (raised) std::rethrow_exception(std::exchange(raised, nullptr));
+    throw;
+  }
+}
+
+int JobRank() {
+  int rank = 0;
+  if (infinicclGetRank(&rank) != infinicclSuccess) {
+    throw Error(Error::Kind::kRuntime, infinicclGetLastError(nullptr));
+  }
+  return rank;
 }
 
 llm::Architecture ToArchitecture(nb::handle source) {
@@ -65,7 +104,9 @@ void Construct(llm::Decoder* self, nb::handle architecture, const nb::dict& tens
   const rt::Device first = ParseDevice(device);
   const auto activations = dtype ? std::optional(rt::DataTypeFromString(*dtype)) : std::nullopt;
   const ReleasedGil released;
-  new (self) llm::Decoder(std::move(model), stored, first, ranks, activations, RaiseOnSignal);
+  Interruptibly([&] {
+    new (self) llm::Decoder(std::move(model), stored, first, ranks, activations, RaiseOnSignal);
+  });
 }
 
 void WriteLogits(llm::Decoder& self, const TokenList& tokens,
@@ -74,7 +115,7 @@ void WriteLogits(llm::Decoder& self, const TokenList& tokens,
     throw nb::value_error("out must have a row per token and a column per vocabulary entry");
   }
   const ReleasedGil released;
-  llm::Sequence(self).Logits(tokens, out.data(), RaiseOnSignal);
+  Interruptibly([&] { llm::Sequence(self).Logits(tokens, out.data(), RaiseOnSignal); });
 }
 
 }  // namespace
@@ -90,6 +131,14 @@ void BindDecoder(nb::module_& module) {
             llm::CheckRankCount(ToArchitecture(architecture), ranks);
           },
           "architecture"_a, "ranks"_a)
+      .def_static("job_size", ccl::LaunchedSize)
+      .def_static("job_rank", JobRank, WithoutGil())
+      .def_static(
+          "share_with_job",
+          [](const std::string& text) {
+            return Interruptibly([&] { return llm::ShareWithJob(text); });
+          },
+          "text"_a, WithoutGil())
       .def_prop_ro("dtype",
                    [](const llm::Decoder& self) { return rt::StringFromDataType(self.dtype()); })
       .def_prop_ro("cache_blocks", &llm::Decoder::cache_blocks)
@@ -105,7 +154,9 @@ void BindDecoder(nb::module_& module) {
           "sample",
           [](llm::Sequence& self, const TokenList& tokens, double temperature, std::int64_t top_k,
              double top_p, std::int64_t seed) {
-            return self.Sample(tokens, {temperature, top_k, top_p, seed}, RaiseOnSignal);
+            return Interruptibly([&] {
+              return self.Sample(tokens, {temperature, top_k, top_p, seed}, RaiseOnSignal);
+            });
           },
           "tokens"_a, "temperature"_a, "top_k"_a, "top_p"_a, "seed"_a, WithoutGil())
       .def("clear", &llm::Sequence::Clear, WithoutGil());

@@ -33,7 +33,7 @@ class RankGroupTest : public testing::Test {
     Gather(rank, leads);
   }
 
-  RankGroup group_{kHost, Communicator::ForDevices(kHost, 3)};
+  RankGroup group_{Communicator::ForDevices(kHost, 3)};
 };
 
 TEST_F(RankGroupTest, AFailingRankReleasesTheOthersAndItsErrorIsTheOneReported) {

@@ -7,6 +7,8 @@ from typing import Any
 
 from infini import _core
 
+_MPI_BACKENDS = ("mpich", "ompi")
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
@@ -14,6 +16,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     backends = _core.backends()
+    installed = {backend["name"] for backend in backends}
+    backends += [
+        {
+            "name": name,
+            "installed": False,
+            "loaded": False,
+            "error": "not built in",
+            "devices": [],
+            "details": {},
+        }
+        for name in _MPI_BACKENDS
+        if name not in installed
+    ]
     cpu = next(backend for backend in backends if backend["name"] == "cpu")
     report = {
         "version": _core.__version__,

@@ -6,7 +6,10 @@ import argparse
 import io
 import json
 import sys
-from typing import TYPE_CHECKING
+import warnings
+from typing import TYPE_CHECKING, Any
+
+from infini._core import Decoder
 
 if TYPE_CHECKING:
     from infini.llm import Generation
@@ -27,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("prompt", nargs="?", metavar="PROMPT", help="read from standard input if absent")
     add("--model", required=True, metavar="ID_OR_FOLDER", help="a Hugging Face id, or a folder")
     add("--device", default="cpu", metavar="D", help="the first rank's device (default: cpu)")
-    add("--tp", type=int, default=1, metavar="N", help="tensor-parallel ranks (default: 1)")
+    add("--tp", type=int, metavar="N", help="tensor-parallel ranks (default: 1, or mpirun's -n)")
     add("--dtype", help="of activations: float32, float16 or bfloat16 (default: the device's)")
     add("--max-new-tokens", type=int, default=512, metavar="N", help="(default: 512)")
     add("--temperature", type=float, metavar="T", help="0 is greedy (default: the model's)")
@@ -40,26 +43,49 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from infini.llm import Model
-    from infini.llm._options import Options
 
-    options = {
-        name: getattr(arguments, name)
-        for name in ("max_new_tokens", "temperature", "top_k", "top_p", "seed")
-    }
-    # Mistakes are reported before the wait for the model.
-    Options(**options)
-    prompt = _read_prompt() if arguments.prompt is None else arguments.prompt
-    if not prompt:
-        raise ValueError("the prompt is empty; give it as an argument or on standard input")
+    processes = Decoder.job_size()
+    leads = processes == 1 or Decoder.job_rank() == 0
+    if not leads:
+        warnings.simplefilter("ignore")
+    # Only the first process has the standard input. If it finds a mistake, it alone says so, and
+    # the launcher ends the others, which wait here.
+    request = _request(arguments, processes) if leads else None
+    if processes > 1:
+        request = json.loads(Decoder.share_with_job(json.dumps(request)))
+    assert request is not None
 
-    model = Model.load(arguments.model, arguments.device, arguments.tp, arguments.dtype)
-    with model.generate(prompt, raw=arguments.raw, **options) as generation:
-        if arguments.json:
+    model = Model.load(arguments.model, arguments.device, request.pop("tp"), arguments.dtype)
+    with model.generate(**request) as generation:
+        if not leads:
+            generation.finish()
+        elif arguments.json:
             generation.finish()
             print(json.dumps({field: getattr(generation, field) for field in _JSON_FIELDS}))
         else:
             _stream(generation)
             print(_summary(generation), file=sys.stderr)
+
+
+def _request(arguments: argparse.Namespace, processes: int) -> dict[str, Any]:
+    """What to generate. Mistakes are reported here, before the wait for the model."""
+    from infini.llm._options import Options
+
+    tp = processes if arguments.tp is None else arguments.tp
+    if processes not in (1, tp):
+        raise ValueError(
+            f"--tp must be left out or be {processes}, the number of processes that mpirun "
+            f"started, but is {tp}"
+        )
+    options = {
+        name: getattr(arguments, name)
+        for name in ("max_new_tokens", "temperature", "top_k", "top_p", "seed")
+    }
+    Options(**options)
+    prompt = _read_prompt() if arguments.prompt is None else arguments.prompt
+    if not prompt:
+        raise ValueError("the prompt is empty; give it as an argument or on standard input")
+    return {"tp": tp, "prompt": prompt, "raw": arguments.raw, **options}
 
 
 def _read_prompt() -> str:

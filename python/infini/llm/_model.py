@@ -58,6 +58,8 @@ class Model:
 
         `tp` ranks share the model, on consecutive devices from `device` on. `dtype` is that of the
         activations: by default float32 on the CPU, and the checkpoint's elsewhere.
+
+        Under `mpirun -n <tp>` each process holds one rank, and all must make the same calls.
         """
         tp = _numbers.integer("tp", tp, 1, _numbers.LARGEST_COUNT)
         activations = None if dtype is None else _dtype_name(dtype)
