@@ -1,0 +1,86 @@
+"""Jobs under both MPIs. Their traffic stays on loopback, or in namespaces that a test made."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from infini import _core
+from support import require_system_package
+
+PACKAGES = {"openmpi": "libopenmpi-dev", "mpich": "libmpich-dev"}
+
+
+class Launcher:
+    def __init__(self, family):
+        self.family = family
+        self.processes = []
+
+    def options(self, interface, hosts, agent):
+        """Keeps the launcher and MPI to one interface."""
+        if self.family == "mpich":
+            start = ["-launcher", "rsh", "-launcher-exec", agent] if agent else []
+            transports = "self,tcp" if agent else "self,sm"
+            return [
+                *("-iface", interface, "-hosts", ",".join(hosts), *start),
+                *("-genv", "UCX_TLS", transports),
+                *(("-genv", "UCX_NET_DEVICES", interface) if agent else ()),
+            ]
+        settings = {
+            "pml": "ob1",
+            "osc": "pt2pt",
+            "btl": "self,tcp" if agent else "self,vader",
+            "btl_tcp_if_include": interface,
+            "oob_tcp_if_include": interface,
+            **({"plm_rsh_agent": agent} if agent else {"plm": "isolated"}),
+        }
+        return [
+            *("--allow-run-as-root", "--oversubscribe", "--bind-to", "none"),
+            *(("--host", ",".join(hosts)) if agent else ()),
+            *(word for setting in settings.items() for word in ("--mca", *setting)),
+        ]
+
+    def start(self, ranks, *arguments, inside=(), interface="lo", hosts=("127.0.0.1",), agent=None):
+        """Starts `python *arguments` on each rank."""
+        command = [*inside, f"mpirun.{self.family}", *self.options(interface, hosts, agent)]
+        command += ["-n", ranks, sys.executable, *arguments]
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+        # A background job ignores Ctrl-C, and its children would too unless it has a handler.
+        previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+        self.processes.append(subprocess.Popen(list(map(str, command)), env=environment, **pipes))
+        signal.signal(signal.SIGINT, previous)
+        return self.processes[-1]
+
+    def run(self, ranks, *arguments, stdin=None, **options):
+        """Gives the job's status, stdout and stderr."""
+        process = self.start(ranks, *arguments, **options)
+        out, err = process.communicate(stdin, timeout=90)
+        return process.returncode, out.decode(), err.decode()
+
+    def check(self, ranks, libraries, *scenarios, **options):
+        """Every rank must pass these scenarios of rank.py."""
+        program = Path(__file__).with_name("rank.py")
+        status, out, err = self.run(ranks, program, libraries, *scenarios, **options)
+        assert (status, out.count("passed\n")) == (0, ranks), out + err
+
+
+@pytest.fixture(params=PACKAGES)
+def mpirun(request):
+    family = request.param
+    found = shutil.which(f"mpirun.{family}") and shutil.which(f"mpicc.{family}")
+    require_system_package(found, PACKAGES[family])
+    launcher = Launcher(family)
+    yield launcher
+    for process in launcher.processes:
+        with process:
+            # The launcher ends its ranks.
+            process.terminate()
+
+
+@pytest.fixture(scope="session")
+def libraries():
+    return Path(_core.__file__).parent / "lib"

@@ -1,0 +1,96 @@
+"""`infini generate` with a rank in each process."""
+
+import json
+import os
+import signal
+
+import pytest
+from infini._cli import main
+from infini.llm import Model
+from support.checkpoints import edit_json, save_llama, save_tokenizer
+
+COMMAND = ["-m", "infini", "generate", "--raw"]
+
+
+@pytest.fixture(scope="module")
+def checkpoint(tmp_path_factory):
+    """A model that can write on and on."""
+    folder = tmp_path_factory.mktemp("endless")
+    save_llama(folder)
+    save_tokenizer(folder)
+    edit_json(folder / "config.json", max_position_embeddings=10**6, eos_token_id=[])
+    return folder
+
+
+def test_a_sampled_answer_to_stdin_is_printed_once_and_equals_that_of_threads(mpirun, checkpoint):
+    options = ["--max-new-tokens", 24, "--temperature", 1.5, "--seed", 3, "--json"]
+    status, out, err = mpirun.run(2, *COMMAND, "--model", checkpoint, *options, stdin=b"hello\n")
+    assert status == 0, err
+    model = Model.load(checkpoint, tp=2)
+    expected = model.generate("hello", raw=True, max_new_tokens=24, temperature=1.5, seed=3)
+    assert json.loads(out)["text"] == expected.finish()
+    assert json.loads(out)["token_ids"] == expected.token_ids
+
+
+def test_a_conflicting_tp_is_reported_once(mpirun, checkpoint):
+    status, _, err = mpirun.run(2, *COMMAND, "--model", checkpoint, "--tp", 3, "hello")
+    assert status != 0
+    assert err.count("infini: error:") == 1
+    assert "--tp must be left out or be 2" in err
+
+
+# Rank 1 first runs the statement in its first argument.
+WITH_A_TWIST = """
+import os, sys
+from infini._cli import main
+if "1" in (os.environ.get("PMI_RANK"), os.environ.get("OMPI_COMM_WORLD_RANK")):
+    exec(sys.argv[1])
+sys.exit(main(["generate", "--raw", "--max-new-tokens", "900000", "hello", *sys.argv[2:]]))
+"""
+
+
+def test_an_error_on_one_rank_ends_the_job(mpirun, checkpoint):
+    twist = "sys.argv += ['--dtype', 'int3']"
+    status, _, err = mpirun.run(2, "-c", WITH_A_TWIST, twist, "--model", checkpoint)
+    assert status != 0
+    assert "dtype must be one of" in err
+
+
+def test_ctrl_c_on_one_rank_ends_the_job(mpirun, checkpoint, tmp_path):
+    pid_file = tmp_path / "pid"
+    twist = f"print(os.getpid(), file=open({str(pid_file)!r}, 'w'), flush=True)"
+    twist += "; os.environ['INFINI_CCL_TRANSPORT'] = 'mpi'"
+    process = mpirun.start(2, "-c", WITH_A_TWIST, twist, "--model", checkpoint)
+    assert process.stdout.read(1)
+    os.kill(int(pid_file.read_text()), signal.SIGINT)
+    _, err = process.communicate(timeout=60)
+    assert process.returncode != 0
+    assert b"Traceback" not in err
+
+
+WAITING_FOR_A_SLEEPER = """
+import os, signal, sys, time
+from infini.llm import Model
+os.environ["INFINI_CCL_TRANSPORT"] = "mpi"
+model = Model.load(sys.argv[1], tp=2)
+if "1" in (os.environ.get("PMI_RANK"), os.environ.get("OMPI_COMM_WORLD_RANK")):
+    time.sleep(600)
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+signal.setitimer(signal.ITIMER_REAL, 0.2)
+try:
+    model.logits([1])
+except KeyboardInterrupt:
+    sys.exit("the wait was interrupted")
+"""
+
+
+def test_a_signal_ends_a_wait_for_another_process(mpirun, checkpoint):
+    _, _, err = mpirun.run(2, "-c", WAITING_FOR_A_SLEEPER, checkpoint)
+    assert "the wait was interrupted\n" in err
+
+
+def test_doctor_lists_the_backend(mpirun, capsys):
+    assert main(["doctor", "--json"]) == 0
+    backends = {each["name"]: each for each in json.loads(capsys.readouterr().out)["backends"]}
+    name, library = ("mpich", "MPICH") if mpirun.family == "mpich" else ("ompi", "Open MPI")
+    assert backends[name]["details"]["library"].startswith(library)

@@ -1,0 +1,134 @@
+"""The collectives of a job, against NumPy. The scenarios are in rank.py."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import infini
+import pytest
+from support import require_system_package
+
+HERE = Path(__file__).parent
+ROOT = HERE.parents[1]
+
+
+def run_alone(libraries, **environment):
+    command = [sys.executable, HERE / "rank.py", libraries, "alone"]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+
+
+def test_without_a_launcher_the_job_is_one_process_and_loads_no_mpi(libraries):
+    result = run_alone(libraries)
+    assert result.stdout == "passed\n", result.stderr
+
+
+@pytest.mark.parametrize(
+    ("variable", "option", "package"),
+    [("OMPI_COMM_WORLD_SIZE", "OMPI", "libopenmpi-dev"), ("PMI_SIZE", "MPICH", "libmpich-dev")],
+)
+def test_a_launcher_without_its_backend_says_how_to_add_it(
+    libraries, tmp_path, variable, option, package
+):
+    absent = shutil.ignore_patterns(f"*-{option.lower()}.so")
+    copy = shutil.copytree(libraries, tmp_path / "lib", ignore=absent)
+    error = run_alone(copy, **{variable: "2"}).stderr
+    assert "('Init', 8," in error
+    assert f"(Debian: {package}) and build again with WITH_{option}=ON" in error
+
+
+def test_two_ranks_in_a_program_that_never_calls_init(mpirun, libraries):
+    scenarios = ["over_mpi", "over_shared_memory", "both_init_calls", "without_shared_memory"]
+    mpirun.check(2, libraries, *scenarios)
+
+
+def test_three_ranks_and_their_faults(mpirun, libraries):
+    mpirun.check(3, libraries, "over_mpi", "faults")
+
+
+def test_mpi_that_the_program_started_is_left_running(mpirun, libraries):
+    mpirun.check(2, libraries, "with_the_programs_mpi")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("scenario", ["killed", "never_finalised"])
+def test_a_lost_rank_ends_the_job(mpirun, libraries, scenario):
+    status, out, err = mpirun.run(2, HERE / "rank.py", libraries, scenario)
+    assert status != 0
+    assert "passed" not in out
+    assert scenario == "killed" or "other processes to finalise" in err
+
+
+@pytest.mark.full
+def test_five_ranks(mpirun, libraries):
+    mpirun.check(5, libraries, "over_mpi", "over_shared_memory", "faults")
+
+
+@pytest.mark.full
+def test_a_count_beyond_31_bits_takes_little_memory(mpirun, libraries):
+    mpirun.check(2, libraries, "beyond_31_bits")
+
+
+@pytest.fixture(scope="session")
+def libraries_with_device(libraries, tmp_path_factory):
+    require_system_package(shutil.which("c++"), "g++")
+    copy = shutil.copytree(libraries, tmp_path_factory.mktemp("device") / "lib")
+    command = ["c++", "-std=c++20", "-shared", "-fPIC", HERE / "strict_device.cc"]
+    command += [f"-I{libraries.parent / 'include'}", f"-I{ROOT / 'src'}", f"-L{copy}", "-linfinirt"]
+    command += [f'-DINFINI_VERSION="{infini.__version__}"']
+    subprocess.run([*command, "-o", copy / "infini/libinfini-backend-nvidia.so"], check=True)
+    return copy
+
+
+def test_device_buffers_are_staged_in_stream_order(mpirun, libraries_with_device):
+    ranks, transport = (3, "over_mpi") if mpirun.family == "mpich" else (2, "over_shared_memory")
+    mpirun.check(ranks, libraries_with_device, "on_device", transport)
+
+
+@pytest.fixture
+def two_hosts(tmp_path):
+    """The launcher's options for two network namespaces, which reach only each other."""
+    require_system_package(shutil.which("ip"), "iproute2")
+    hosts = ["192.0.2.1", "192.0.2.2"]
+    prefix = f"infini-{os.getpid()}-"
+    first, second = (prefix + host for host in hosts)
+    made = []
+
+    def ip(*arguments):
+        result = subprocess.run(["ip", *arguments], capture_output=True, text=True)
+        if result.returncode != 0:
+            pytest.skip(f"cannot make network namespaces: {result.stderr.strip()}")
+        return result.stdout
+
+    # In the place of rsh. MPI tells hosts apart by their names.
+    agent = tmp_path / "agent"
+    agent.write_text(
+        "#!/bin/sh\nhost=$1\nshift\n"
+        f'exec ip netns exec {prefix}$host unshare --uts sh -c "hostname $host; $*"\n'
+    )
+    agent.chmod(0o755)
+    try:
+        for namespace in (first, second):
+            ip("netns", "add", namespace)
+            made.append(namespace)
+        ip("-n", first, "link", "add", "wire", "type", "veth", "peer", "wire", "netns", second)
+        for namespace, host in zip(made, hosts, strict=True):
+            ip("-n", namespace, "address", "add", f"{host}/24", "dev", "wire")
+            for link in ("lo", "wire"):
+                ip("-n", namespace, "link", "set", link, "up")
+        # The kernel reports the carrier up to a second later, and UCX ignores a link without one.
+        deadline = time.monotonic() + 30
+        while not all("state UP" in ip("-n", each, "link", "show", "wire") for each in made):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        inside = ["ip", "netns", "exec", first]
+        yield {"inside": inside, "interface": "wire", "hosts": hosts, "agent": agent}
+    finally:
+        for namespace in made:
+            subprocess.run(["ip", "netns", "delete", namespace], check=True)
+
+
+def test_two_hosts(two_hosts, mpirun, libraries):
+    mpirun.check(2, libraries, "across_hosts", **two_hosts)
