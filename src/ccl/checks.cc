@@ -73,7 +73,6 @@ void CheckCall(const Call& call, int rank, int ranks) {
 }
 
 void CheckRankCount(const char* name, int ranks) {
-  constexpr int kMaxRanks = 1024;
   if (ranks < 1 || ranks > kMaxRanks) {
     FailValue(name, " must be from 1 to ", kMaxRanks, ", but is ", ranks);
   }

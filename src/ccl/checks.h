@@ -9,6 +9,8 @@
 
 namespace infini::ccl {
 
+inline constexpr int kMaxRanks = 1024;
+
 rt::DataType CheckedDataType(infinicclDataType_t datatype);
 Reduction CheckedReduction(infinicclRedOp_t op);
 void CheckCall(const Call& call, int rank, int ranks);

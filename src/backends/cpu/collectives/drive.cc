@@ -1,10 +1,10 @@
 // Taking tasks in turns, and deciding when a wait is hopeless.
 
 #include <algorithm>
-#include <bit>
 #include <cstdio>
-#include <optional>
+#include <list>
 
+#include "backends/cpu/collectives/deadlock_watch.h"
 #include "backends/cpu/collectives/task.h"
 #include "runtime/interrupts.h"
 
@@ -12,7 +12,6 @@ namespace infini::cpu {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-using SignatureBits = std::array<std::uint64_t, 2>;
 
 // Deaths, deadlocks, deadlines and interrupts are looked for this often.
 constexpr auto kLookInterval = std::chrono::milliseconds(50);
@@ -34,96 +33,6 @@ void CheckStillThere(Task& task, int peer) {
   if (std::ranges::find(absent, peer) == absent.end()) return;
   FailRemote(task.member(), Concat("rank ", peer, " was destroyed"));
 }
-
-// Finds ranks whose different calls wait for each other, such as two sends. A ring of waits is a
-// deadlock once each rank in it has looked in vain since all of them began.
-class DeadlockWatch {
- public:
-  explicit DeadlockWatch(Task& task) : task_(task), member_(task.member()) {
-    Seat& seat = member_.seat();
-    const auto bits = std::bit_cast<SignatureBits>(Canonical(task.call().signature));
-    seat.stuck_in[0].store(bits[0]);
-    seat.stuck_in[1].store(bits[1]);
-  }
-  DeadlockWatch(const DeadlockWatch&) = delete;
-  DeadlockWatch& operator=(const DeadlockWatch&) = delete;
-
-  ~DeadlockWatch() {
-    member_.seat().awaited.store(0);
-    member_.seat().wait_number.fetch_add(1);
-  }
-
-  void Look() {
-    Seat& seat = member_.seat();
-    const int awaited = task_.Awaited();
-    if (seat.awaited.exchange(awaited + 1) != awaited + 1) seat.wait_number.fetch_add(1);
-    seat.looks.fetch_add(1);
-    const std::vector<Waiter> ring = FindRing();
-    const auto same_wait = [](const Waiter& a, const Waiter& b) {
-      return a.rank == b.rank && a.wait_number == b.wait_number;
-    };
-    const auto looked_again = [](const Waiter& a, const Waiter& b) {
-      return a.looks >= b.looks + 2;
-    };
-    if (!std::ranges::equal(ring, first_seen_, same_wait)) {
-      first_seen_ = ring;
-    } else if (!ring.empty() && std::ranges::equal(ring, first_seen_, looked_again)) {
-      Report(ring);
-    }
-  }
-
- private:
-  struct Waiter {
-    int rank;
-    std::uint64_t wait_number;
-    std::uint64_t looks;
-  };
-
-  // With its padding as a value, so that all of its bits are defined.
-  struct PaddedSignature {
-    ccl::Collective collective;
-    rt::DataType dtype;
-    ccl::Reduction reduction;
-    std::uint8_t padding;
-    std::int32_t peer;
-    std::size_t count;
-  };
-
-  static PaddedSignature Canonical(const ccl::Signature& call) {
-    return {call.collective, call.dtype, call.reduction, 0, call.peer, call.count};
-  }
-
-  // Empty unless the waits lead back to this rank.
-  std::vector<Waiter> FindRing() const {
-    std::vector<Waiter> ring;
-    for (int rank = member_.rank(); rank >= 0 && std::ssize(ring) < member_.ranks();) {
-      const Seat& seat = member_.segment().seat(rank);
-      ring.push_back({rank, seat.wait_number.load(), seat.looks.load()});
-      rank = seat.awaited.load() - 1;
-      if (rank == member_.rank()) return ring;
-    }
-    return {};
-  }
-
-  [[noreturn]] void Report(std::vector<Waiter> ring) const {
-    std::ranges::rotate(ring, std::ranges::min_element(ring, {}, &Waiter::rank));
-    std::vector<std::string> calls;
-    for (const Waiter& waiter : ring) {
-      const Seat& seat = member_.segment().seat(waiter.rank);
-      const SignatureBits bits = {seat.stuck_in[0].load(), seat.stuck_in[1].load()};
-      calls.push_back(
-          Concat("rank ", waiter.rank, " called ", std::bit_cast<ccl::Signature>(bits).ToString()));
-    }
-    member_.Fail(infinicclInvalidUsage,
-                 Concat("ranks disagree, and would wait for ever: ", Join(calls, ", but "),
-                        "; put calls that depend on each other in a group"));
-    member_.ThrowFailure();
-  }
-
-  Task& task_;
-  Member& member_;
-  std::vector<Waiter> first_seen_;
-};
 
 void CheckHope(Task& task, std::chrono::duration<double> waited) {
   Member& member = task.member();
@@ -154,12 +63,19 @@ void AwaitAny(std::span<Task* const> tasks) {
   if (header.signal.AwaitFor(ready, nap)) return;
 
   const auto start = Clock::now() - nap;
-  std::optional<DeadlockWatch> watch;
-  if (tasks.size() == 1 && !tasks.front()->call().concurrent) watch.emplace(*tasks.front());
+  std::list<DeadlockWatch> watches;
+  for (const Task* task : tasks) {
+    const auto has_it = [&](const DeadlockWatch& watch) {
+      return &watch.member() == &task->member();
+    };
+    // Another thread may yet start what a concurrent call's peer waits for.
+    if (!task->call().concurrent && std::ranges::none_of(watches, has_it))
+      watches.emplace_back(*task);
+  }
   do {
     rt::CheckForInterrupt();
     for (Task* task : tasks) CheckHope(*task, Clock::now() - start);
-    if (watch) watch->Look();
+    for (DeadlockWatch& watch : watches) watch.Look(tasks);
   } while (!header.signal.AwaitFor(ready, nap));
 }
 

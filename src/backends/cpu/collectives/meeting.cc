@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -72,6 +73,9 @@ Descriptor MakeSegmentFile(int ranks) {
   const auto size = static_cast<off_t>(Segment::BytesFor(ranks));
   Descriptor file(memfd_create("infini-ccl", MFD_CLOEXEC));
   int error = file && fchmod(file.get(), S_IRUSR | S_IWUSR) == 0 ? EINTR : errno;
+  // Going past this limit would raise a signal that ends the process.
+  rlimit limit{};
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && std::cmp_greater(size, limit.rlim_cur)) error = EFBIG;
   while (error == EINTR) error = posix_fallocate(file.get(), 0, size);
   errno = error;
   if (error != 0) FailSystem(Concat("cannot reserve ", size, " bytes of shared memory"));
@@ -101,6 +105,7 @@ class Meeting {
       Descriptor file = MakeSegmentFile(ranks_);
       AnswerAll({infinicclSuccess, {}}, file.get());
       settle(std::move(file));
+      settling_ = true;
       Gather(listener);
       // The id may be used again as soon as any rank returns.
       shutdown(listener.get(), SHUT_RDWR);
@@ -160,7 +165,7 @@ class Meeting {
 
   [[noreturn]] static void FailLost(int rank) {
     throw CommError(infinicclRemoteError,
-                    Concat("rank ", rank, " left while the group was forming"));
+                    Concat("rank ", rank, " died, or gave up, while the group was forming"));
   }
 
   // Returns the file that comes with the answer, if any does.
@@ -195,7 +200,12 @@ class Meeting {
     constexpr auto kLinger = std::chrono::milliseconds(500);
     std::optional<CommError> fault;
     Clock::time_point fault_time;
-    while (fault ? Clock::now() < fault_time + kLinger : !absent.empty()) {
+    const auto lingers = [&] {
+      const bool all_came =
+          fault->result() == infinicclRemoteError && std::ssize(guests_) + 1 >= ranks_;
+      return !all_came && Clock::now() < fault_time + kLinger;
+    };
+    while (fault ? lingers() : !absent.empty()) {
       std::vector<pollfd> sockets = {{listener.get(), POLLIN, 0}};
       for (const Guest& guest : guests_) {
         if (!fault) sockets.push_back({guest.socket.get(), POLLIN, 0});
@@ -233,13 +243,13 @@ class Meeting {
       guest.socket = Descriptor();
       return;
     }
-    guest.rank = greeting.rank;
+    const bool is_extra = std::exchange(guest.rank, greeting.rank) < 0 && settling_;
     if (greeting.ranks != ranks_) {
       throw CommError(infinicclInvalidUsage,
                       Concat("ranks disagree: rank 0 gave nranks ", ranks_, ", but rank ",
                              greeting.rank, " gave ", greeting.ranks));
     }
-    if (std::erase(absent, greeting.rank) == 0) {
+    if (is_extra || std::erase(absent, greeting.rank) == 0) {
       throw CommError(infinicclInvalidUsage, Concat("two callers both claim rank ", greeting.rank));
     }
   }
@@ -262,6 +272,8 @@ class Meeting {
   Clock::time_point start_ = Clock::now();
   sockaddr_un address_{};
   std::vector<Guest> guests_;
+  // Every rank has arrived.
+  bool settling_ = false;
 };
 
 }  // namespace

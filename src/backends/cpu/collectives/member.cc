@@ -71,7 +71,7 @@ void Member::LearnReach() {
 }
 
 bool Member::HasDied(int peer) const {
-  return presence_ != nullptr && !IsLocal(peer) && !presence_->Find(peer) && !HasLeft(peer);
+  return presence_ != nullptr && !presence_->Find(peer) && !HasLeft(peer);
 }
 
 void Member::Fail(infinicclResult_t result, std::string_view reason) noexcept {

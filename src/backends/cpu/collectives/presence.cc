@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <map>
 #include <string>
 
-#include "backends/cpu/collectives/segment.h"
 #include "runtime/fork_safe_mutex.h"
 
 namespace infini::cpu {
@@ -23,7 +23,8 @@ struct flock LockOf(int rank) {
 
 }  // namespace
 
-std::shared_ptr<Presence> Presence::Announce(std::string_view token, Descriptor file, int rank) {
+std::shared_ptr<Presence> Presence::Announce(std::string_view token, Descriptor file, int rank,
+                                             int ranks) {
   static auto* known = new std::map<std::string, std::weak_ptr<Presence>>;
   // An id may be used again, so the file tells groups apart too.
   struct stat status{};
@@ -35,8 +36,10 @@ std::shared_ptr<Presence> Presence::Announce(std::string_view token, Descriptor 
   if (presence == nullptr) {
     entry = presence = std::make_shared<Presence>();
     presence->file_ = file.get();
+    presence->segment_ = std::make_shared<Segment>(ranks, file.get());
   }
   presence->descriptors_.push_back(std::move(file));
+  presence->own_ranks_.push_back(rank);
   struct flock own = LockOf(rank);
   if (fcntl(presence->file_, F_SETLK, &own) != 0) FailSystem("cannot lock the shared memory");
   return presence;
@@ -45,7 +48,10 @@ std::shared_ptr<Presence> Presence::Announce(std::string_view token, Descriptor 
 std::optional<pid_t> Presence::Find(int rank) const {
   struct flock lock = LockOf(rank);
   if (fcntl(file_, F_GETLK, &lock) != 0) FailSystem("cannot see which ranks are alive");
-  return lock.l_type == F_UNLCK ? std::nullopt : std::optional(lock.l_pid);
+  if (lock.l_type != F_UNLCK) return lock.l_pid;
+  const std::scoped_lock announcing(ForkSafeMutex<Presence>());
+  if (std::ranges::count(own_ranks_, rank) == 0) return std::nullopt;
+  return getpid();
 }
 
 }  // namespace infini::cpu

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "backends/cpu/collectives/descriptor.h"
+#include "backends/cpu/collectives/segment.h"
 
 namespace infini::cpu {
 
@@ -16,17 +17,22 @@ namespace infini::cpu {
 class Presence {
  public:
   // Locks the byte of `rank`. Closing any descriptor of a file drops all of a process's locks on
-  // it, so the ranks of one process share one object, found by the group's token.
-  static std::shared_ptr<Presence> Announce(std::string_view token, Descriptor file, int rank);
+  // it, so the ranks of one process share one object, found by the group's token. They share its
+  // mapping too.
+  static std::shared_ptr<Presence> Announce(std::string_view token, Descriptor file, int rank,
+                                            int ranks);
 
-  int file() const { return file_; }
+  const std::shared_ptr<Segment>& segment() const { return segment_; }
 
-  // For a rank of another process: its pid, which is 0 if hidden from this one; or empty if gone.
+  // The pid of a rank's process, which is 0 if hidden from this one; or empty if it is gone.
   std::optional<pid_t> Find(int rank) const;
 
  private:
   int file_ = -1;
   std::vector<Descriptor> descriptors_;
+  std::shared_ptr<Segment> segment_;
+  // A process does not see its own locks.
+  std::vector<int> own_ranks_;
 };
 
 }  // namespace infini::cpu

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "backends/cpu/waiting.h"
+#include "ccl/checks.h"
 #include "ccl/transport.h"
 
 namespace infini::cpu {
@@ -30,6 +31,9 @@ struct alignas(kApart) Post {
 };
 using Posts = std::array<Post, 2>;
 
+// A bit for each rank.
+using RankSet = std::array<std::uint64_t, ccl::kMaxRanks / 64>;
+
 struct alignas(kApart) Seat {
   enum class State : std::uint32_t { kPresent, kLeft };
 
@@ -44,9 +48,9 @@ struct alignas(kApart) Seat {
   const void* probe;
   bool reads_peers;
 
-  // While the rank is stuck in a call: for whom it waits plus 1, which wait of its life that is,
+  // While the rank is stuck in a call: for whom it waits, which wait of its life that is,
   // and how often it has looked.
-  std::atomic<int> awaited;
+  alignas(kApart) std::array<std::atomic<std::uint64_t>, RankSet().size()> awaited;
   std::atomic<std::uint64_t> wait_number;
   std::atomic<std::uint64_t> looks;
   std::atomic<std::uint64_t> stuck_in[2];

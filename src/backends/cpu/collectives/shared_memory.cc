@@ -97,10 +97,11 @@ class SharedMemory final : public ccl::Transport {
     std::memcpy(&invitation, id.data(), sizeof(invitation));
     const std::string_view token(invitation.token.data(), invitation.token.size());
     std::shared_ptr<Presence> presence;
-    Meet(invitation, rank, ranks, options.timeout,
-         [&](Descriptor file) { presence = Presence::Announce(token, std::move(file), rank); });
-    auto endpoint = std::make_unique<SharedMemoryEndpoint>(
-        std::make_shared<Segment>(ranks, presence->file()), presence, rank, options);
+    Meet(invitation, rank, ranks, options.timeout, [&](Descriptor file) {
+      presence = Presence::Announce(token, std::move(file), rank, ranks);
+    });
+    auto endpoint =
+        std::make_unique<SharedMemoryEndpoint>(presence->segment(), presence, rank, options);
     endpoint->MeetPeers();
     endpoint->ShareThreads();
     return endpoint;
