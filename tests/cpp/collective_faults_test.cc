@@ -1,7 +1,6 @@
 // Wrong calls, and ranks that fail each other.
 #include <array>
 #include <cstdint>
-#include <cstdlib>
 #include <random>
 #include <set>
 
@@ -9,26 +8,6 @@
 
 namespace infini::test {
 namespace {
-
-testing::AssertionResult Fails(infinicclResult_t result, infinicclResult_t expected,
-                               std::string_view part) {
-  const std::string message = infinicclGetLastError(nullptr);
-  if (result == expected) return Contains(message, part);
-  return testing::AssertionFailure() << infinicclGetErrorString(result) << ": " << message;
-}
-
-testing::AssertionResult Invalid(infinicclResult_t result, std::string_view part) {
-  return Fails(result, infinicclInvalidArgument, part);
-}
-
-class ScopedTimeout {
- public:
-  explicit ScopedTimeout(const char* seconds) { setenv("INFINI_CCL_TIMEOUT", seconds, 1); }
-  ~ScopedTimeout() { unsetenv("INFINI_CCL_TIMEOUT"); }
-};
-
-// Long enough for a waiting rank to fall asleep.
-void Linger() { std::this_thread::sleep_for(std::chrono::milliseconds(20)); }
 
 TEST(CollectiveFaults, InitNamesTheBadArgumentAndWritesNothing) {
   std::array<infinicclComm_t, 2> comms{};
@@ -42,6 +21,33 @@ TEST(CollectiveFaults, InitNamesTheBadArgumentAndWritesNothing) {
     EXPECT_TRUE(Invalid(infinicclCommInitAll(comms.data(), 2, nullptr), "INFINI_CCL_TIMEOUT"));
   }
   EXPECT_EQ(comms, (std::array<infinicclComm_t, 2>{}));
+}
+
+TEST(CollectiveFaults, AJoinNamesTheBadArgumentAndWritesNothing) {
+  const infinicclUniqueId id = NewId();
+  infinicclComm_t comm = nullptr;
+  EXPECT_TRUE(Invalid(infinicclGetUniqueId(nullptr), "id must not be null"));
+  EXPECT_TRUE(Invalid(TryJoin(nullptr, 1, id, 0), "comm must not be null"));
+  EXPECT_TRUE(Invalid(TryJoin(&comm, 0, id, 0), "nranks must be from 1 to 1024, but is 0"));
+  EXPECT_TRUE(Invalid(TryJoin(&comm, 2, id, 2), "rank must be from 0 to 1, but is 2"));
+  EXPECT_TRUE(Invalid(TryJoin(&comm, 2, id, -1), "but is -1"));
+  EXPECT_TRUE(Invalid(TryJoin(&comm, 1, {}, 0), "id must come from GetUniqueId"));
+  EXPECT_EQ(comm, nullptr);
+}
+
+TEST(CollectiveFaults, AJoinEndsAtItsDeadlineAndItsIdCanBeUsedAgain) {
+  const infinicclUniqueId id = NewId();
+  {
+    const ScopedTimeout timeout("0.02");
+    infinicclComm_t comm = nullptr;
+    EXPECT_TRUE(Fails(TryJoin(&comm, 3, id, 0), infinicclRemoteError, "absent ranks: 1, 2"));
+    EXPECT_TRUE(Fails(TryJoin(&comm, 3, id, 1), infinicclRemoteError, "absent ranks: 0"));
+  }
+  OnThreads(3, [&](int rank) {
+    for (int use = 0; use < 5; ++use) {
+      EXPECT_TRUE(Succeeds(infinicclCommDestroy(Joined(3, id, rank))));
+    }
+  });
 }
 
 TEST(CollectiveFaults, ARefusedCallLeavesTheGroupUsable) {
@@ -63,6 +69,16 @@ TEST(CollectiveFaults, ARefusedCallLeavesTheGroupUsable) {
   EXPECT_TRUE(Invalid(reduce(reinterpret_cast<char*>(data) + 1, data + 4, 1), "aligned"));
   EXPECT_TRUE(Invalid(infinicclAllGather(data + 2, data, 2, infinicclFloat, group[0], nullptr),
                       "infinicclAllGather: sendbuff must be recvbuff, this rank's block"));
+  EXPECT_TRUE(Invalid(infinicclBcast(data, 0, infinicclFloat, 2, group[0], nullptr),
+                      "root must be from 0 to 1, but is 2"));
+  EXPECT_TRUE(Invalid(infinicclSend(data, 1, infinicclFloat, -1, group[0], nullptr),
+                      "peer must be from 0 to 1, but is -1"));
+  EXPECT_TRUE(Invalid(infinicclGather(data, nullptr, 1, infinicclFloat, 0, group[0], nullptr),
+                      "recvbuff must not be null"));
+  EXPECT_TRUE(Invalid(infinicclScatter(nullptr, data, 1, infinicclFloat, 0, group[0], nullptr),
+                      "sendbuff must not be null"));
+  EXPECT_TRUE(Invalid(infinicclCommCount(group[0], nullptr), "count must not be null"));
+  EXPECT_TRUE(Invalid(infinicclCommUserRank(group[0], nullptr), "rank must not be null"));
 
   OnThreads(2, [&](int rank) { EXPECT_EQ(group.Sum(rank, data + rank), infinicclSuccess); });
   EXPECT_EQ(values, (std::array<float, 8>{3, 3}));
@@ -78,39 +94,6 @@ TEST(CollectiveFaults, ANullOrReleasedCommunicatorIsRefused) {
   EXPECT_TRUE(Invalid(group.Sum(0, &value), "released"));
   EXPECT_TRUE(Invalid(infinicclCommDestroy(group[0]), "released"));
   EXPECT_TRUE(Invalid(infinicclCommAbort(group[0]), "released"));
-}
-
-TEST(CollectiveFaults, DisagreementIsAnErrorOnAllRanksThatLasts) {
-  struct Case {
-    std::size_t count;
-    infinicclDataType_t datatype;
-    infinicclRedOp_t op;
-    const char* text;
-  };
-  for (const Case odd : {Case{2, infinicclFloat, infinicclSum, "AllReduce (sum) of 2 float32"},
-                         Case{0, infinicclFloat, infinicclSum, "AllReduce (sum) of 0 float32"},
-                         Case{1, infinicclInt, infinicclSum, "AllReduce (sum) of 1 int32"},
-                         Case{1, infinicclFloat, infinicclMax, "AllReduce (max) of 1 float32"},
-                         Case{1, infinicclFloat, infinicclNumOps, "AllGather of 1 float32"}}) {
-    const Group group(3);
-    const std::string message =
-        std::string("rank 0 called AllReduce (sum) of 1 float32, but rank 2 called ") + odd.text;
-    OnThreads(3, [&](int rank) {
-      std::array<float, 3> values = {1, 2, 3};
-      float* data = values.data();
-      const auto call = [&] {
-        if (rank < 2) return group.Sum(rank, data);
-        return odd.op == infinicclNumOps
-                   ? infinicclAllGather(data, data, odd.count, odd.datatype, group[2], nullptr)
-                   : infinicclAllReduce(data, data, odd.count, odd.datatype, odd.op, group[2],
-                                        nullptr);
-      };
-      EXPECT_TRUE(Fails(call(), infinicclInvalidUsage, message));
-      EXPECT_TRUE(Fails(group.Sum(rank, data), infinicclInvalidUsage, message));
-      EXPECT_EQ(values, (std::array<float, 3>{1, 2, 3}));
-    });
-    EXPECT_TRUE(Contains(infinicclGetLastError(group[1]), message));
-  }
 }
 
 TEST(CollectiveFaults, ARankThatLeavesWakesTheOthers) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+#include <cstdlib>
 #include <stdexcept>
 #include <vector>
 
@@ -7,6 +9,52 @@
 #include "support.h"
 
 namespace infini::test {
+
+inline testing::AssertionResult Succeeds(infinicclResult_t result) {
+  if (result == infinicclSuccess) return testing::AssertionSuccess();
+  return testing::AssertionFailure()
+         << infinicclGetErrorString(result) << ": " << infinicclGetLastError(nullptr);
+}
+
+inline testing::AssertionResult Fails(infinicclResult_t result, infinicclResult_t expected,
+                                      std::string_view part) {
+  if (result == expected) return Contains(infinicclGetLastError(nullptr), part);
+  return testing::AssertionFailure() << "another result. " << Succeeds(result).message();
+}
+
+inline testing::AssertionResult Invalid(infinicclResult_t result, std::string_view part) {
+  return Fails(result, infinicclInvalidArgument, part);
+}
+
+class ScopedTimeout {
+ public:
+  explicit ScopedTimeout(const char* seconds) { setenv("INFINI_CCL_TIMEOUT", seconds, 1); }
+  ~ScopedTimeout() { unsetenv("INFINI_CCL_TIMEOUT"); }
+};
+
+// Long enough for a waiting rank to fall asleep.
+inline void Linger(int milliseconds = 20) {
+  std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
+}
+
+inline infinicclUniqueId NewId() {
+  rt::set_runtime_device_type(rt::Device::Type::kCpu);
+  infinicclUniqueId id{};
+  EXPECT_TRUE(Succeeds(infinicclGetUniqueId(&id)));
+  return id;
+}
+
+inline infinicclResult_t TryJoin(infinicclComm_t* comm, int ranks, const infinicclUniqueId& id,
+                                 int rank) {
+  rt::set_runtime_device_type(rt::Device::Type::kCpu);
+  return infinicclCommInitRank(comm, ranks, id, rank);
+}
+
+inline infinicclComm_t Joined(int ranks, const infinicclUniqueId& id, int rank) {
+  infinicclComm_t comm = nullptr;
+  EXPECT_TRUE(Succeeds(TryJoin(&comm, ranks, id, rank)));
+  return comm;
+}
 
 // CPU ranks for one test. Those that it has not released itself are released at its end.
 class Group {
