@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <vector>
 
+#include "backends/cpu/kernels/matrix.h"
 #include "backends/cpu/thread_pool.h"
 
 namespace infini::cpu {
@@ -13,7 +14,7 @@ namespace {
 // The output, then the inputs.
 constexpr std::size_t kMaxOperands = kMaxRunInputs + 1;
 // Elements of a strided operand that are gathered at a time.
-constexpr Index kGatherLength = 512;
+constexpr Index kGatherLength = 1024;
 
 using Call = void (*)(const void*, const Run&);
 using Offsets = std::array<Index, kMaxOperands>;
@@ -24,6 +25,7 @@ struct Axis {
 };
 
 // Innermost first, in the output's memory order, with axes merged wherever all operands allow.
+// There are at least two.
 std::vector<Axis> CollapseAxes(std::span<const Tensor* const> operands) {
   const Tensor& out = *operands[0];
   std::vector<Axis> axes;
@@ -46,27 +48,51 @@ std::vector<Axis> CollapseAxes(std::span<const Tensor* const> operands) {
       axes.erase(axes.begin() + static_cast<Index>(outer));
     }
   }
-  if (axes.empty()) axes.push_back({1, {}});
+  while (axes.size() < 2) axes.push_back({1, {}});
   return axes;
 }
 
-// Runs the body on `count` elements that start at `offsets` and lie `strides` apart.
-void RunPiece(std::span<const Tensor* const> operands, const Offsets& offsets,
-              const Offsets& strides, Index count, Call call, const void* body) {
-  alignas(kCacheLine) std::uint64_t buffers[kMaxOperands][kGatherLength];
-  Run run{buffers[0], {}, count};
+// Some rows of one operand.
+struct Patch {
+  char* data;
+  Index row_stride;
+  Index stride;
+};
+
+void CopyPatch(Patch from, Patch to, Index rows, Index length, std::size_t element_size) {
+  if (element_size == sizeof(float) && from.row_stride == 1 && to.stride == 1) {
+    // Transposed in registers, which leaves any four bytes as they are.
+    return WidenMatrix({from.data, DataType::kFloat32, rows, length, 1, from.stride},
+                       reinterpret_cast<float*>(to.data), to.row_stride);
+  }
+  const auto size = static_cast<Index>(element_size);
+  for (Index row = 0; row < rows; ++row) {
+    CopyElements(from.data + row * from.row_stride * size, from.stride,
+                 to.data + row * to.row_stride * size, to.stride, length, element_size);
+  }
+}
+
+// Runs the body once on `rows` rows of `length` elements, which start at `offsets`.
+void RunTile(std::span<const Tensor* const> operands, const std::vector<Axis>& axes,
+             const Offsets& offsets, Index rows, Index length, Call call, const void* body) {
+  alignas(kCacheLine) char buffers[kMaxOperands][kGatherLength * sizeof(double)];
+  const auto stored = [&](std::size_t i) {
+    return Patch{Address(*operands[i], offsets[i]), axes[1].strides[i], axes[0].strides[i]};
+  };
+  const auto dense = [&](std::size_t i) {
+    const Patch patch = stored(i);
+    const bool is_dense = patch.stride == 1 && (rows == 1 || patch.row_stride == length);
+    return Patch{is_dense ? patch.data : buffers[i], length, 1};
+  };
+  Run run{dense(0).data, {}, rows * length};
   for (std::size_t i = 1; i < operands.size(); ++i) {
-    run.in[i - 1] = Address(*operands[i], offsets[i]);
-    if (strides[i] == 1) continue;
-    CopyElements(run.in[i - 1], strides[i], buffers[i], 1, count, operands[i]->element_size());
-    run.in[i - 1] = buffers[i];
+    run.in[i - 1] = dense(i).data;
+    if (run.in[i - 1] != buffers[i]) continue;
+    CopyPatch(stored(i), dense(i), rows, length, operands[i]->element_size());
   }
-  void* target = Address(*operands[0], offsets[0]);
-  if (strides[0] == 1) run.out = target;
   call(body, run);
-  if (strides[0] != 1) {
-    CopyElements(run.out, 1, target, strides[0], count, operands[0]->element_size());
-  }
+  if (run.out == buffers[0])
+    CopyPatch(dense(0), stored(0), rows, length, operands[0]->element_size());
 }
 
 void RunStrided(std::span<const Tensor* const> operands, Call call, const void* body) {
@@ -74,30 +100,31 @@ void RunStrided(std::span<const Tensor* const> operands, Call call, const void* 
   const Axis& inner = axes[0];
   const bool dense = std::all_of(inner.strides.begin(), inner.strides.begin() + operands.size(),
                                  [](Index stride) { return stride == 1; });
-  // Neighbouring rows are taken one short piece at a time, so that the cache lines of a
-  // transposed operand are reused before they are evicted.
-  const bool transposed = std::any_of(inner.strides.begin(), inner.strides.end(),
-                                      [](Index stride) { return std::abs(stride) >= 16; });
-  const Index length = std::min(inner.extent, dense ? 16384 : transposed ? 128 : kGatherLength);
-  const Index rows = Count(*operands[0]) / inner.extent;
-  const Index band = transposed ? std::min<Index>(rows, 32) : 1;
+  const bool transposed =
+      axes[1].extent > 1 &&
+      std::ranges::any_of(inner.strides, [](Index stride) { return std::abs(stride) >= 16; });
+  // Short rows go several to a run. So do short pieces of the rows of a transposed operand, so
+  // that each of its cache lines is used whole.
+  const Index length = std::min(inner.extent, dense ? 16384 : transposed ? 32 : kGatherLength);
+  const Index height = length > 64 ? 1 : std::min(axes[1].extent, kGatherLength / length);
   const Index pieces = CeilDiv(inner.extent, length);
-  ParallelFor(CeilDiv(rows, band) * pieces, band * length, [&](Index begin, Index end) {
+  const Index bands = CeilDiv(axes[1].extent, height);
+  const Index planes = Count(*operands[0]) / (inner.extent * axes[1].extent);
+  ParallelFor(planes * bands * pieces, height * length, [&](Index begin, Index end) {
     for (Index tile = begin; tile < end; ++tile) {
+      Offsets offsets{};
+      const auto move = [&](const Axis& axis, Index steps) {
+        for (std::size_t i = 0; i < kMaxOperands; ++i) offsets[i] += steps * axis.strides[i];
+      };
       const Index start = tile % pieces * length;
-      const Index first_row = tile / pieces * band;
-      for (Index row = first_row; row < std::min(rows, first_row + band); ++row) {
-        Offsets offsets{};
-        for (std::size_t i = 0; i < kMaxOperands; ++i) offsets[i] = start * inner.strides[i];
-        for (Index rest = row, axis = 1; rest > 0; rest /= axes[axis++].extent) {
-          const Index position = rest % axes[axis].extent;
-          for (std::size_t i = 0; i < kMaxOperands; ++i) {
-            offsets[i] += position * axes[axis].strides[i];
-          }
-        }
-        RunPiece(operands, offsets, inner.strides, std::min(length, inner.extent - start), call,
-                 body);
+      const Index row = tile / pieces % bands * height;
+      move(inner, start);
+      move(axes[1], row);
+      for (Index rest = tile / pieces / bands, axis = 2; rest > 0; rest /= axes[axis++].extent) {
+        move(axes[axis], rest % axes[axis].extent);
       }
+      RunTile(operands, axes, offsets, std::min(height, axes[1].extent - row),
+              std::min(length, inner.extent - start), call, body);
     }
   });
 }
