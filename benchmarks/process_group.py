@@ -4,6 +4,7 @@ import os
 import statistics
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -19,20 +20,24 @@ SIZES = (4, 256, 4 << 10, 64 << 10, 1 << 20, 16 << 20, 64 << 20)
 ROUNDS = 7
 TURN_SECONDS = 0.04
 # Each call in a turn gets an input of its own.
-MOST_INPUTS = 200
+MOST_INPUTS = 5000
 MOST_INPUT_BYTES = 64 << 20
 
 
 def _turn(group: dist.ProcessGroup, inputs: torch.Tensor, pattern: torch.Tensor) -> float:
-    """The slower rank's seconds per call, over the rows of `inputs`."""
+    """The slower rank's median seconds per call, over the rows of `inputs`.
+
+    A mean would charge gloo for the milliseconds that some calls wait for a core.
+    """
     offsets = torch.randint(1000, (len(inputs), 1))
     torch.add(pattern, offsets + dist.get_rank(), out=inputs)
     rows = inputs.unbind()
     dist.barrier(group)
-    start = time.perf_counter()
+    times = [time.perf_counter()]
     for row in rows:
         dist.all_reduce(row, group=group)
-    seconds = torch.tensor((time.perf_counter() - start) / len(rows))
+        times.append(time.perf_counter())
+    seconds = torch.tensor(statistics.median(end - start for start, end in pairwise(times)))
     dist.all_reduce(seconds, dist.ReduceOp.MAX)
     inputs.sub_(RANKS * offsets + sum(range(RANKS))).sub_(pattern, alpha=RANKS)
     if inputs.count_nonzero():

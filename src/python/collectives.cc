@@ -125,7 +125,7 @@ nb::list InitAll(nb::handle devices, nb::handle timeout) {
     FailType("devices must be a list or tuple, but is ", TypeNameOf(devices));
   }
   const nb::tuple items = ItemsOf(devices);
-  if (items.size() == 0) FailValue("devices must name a device for each rank, but is empty");
+  if (items.empty()) FailValue("devices must name a device for each rank, but is empty");
   const rt::Device first = ParseDevice(items[0]);
   std::vector<int> indices;
   for (const nb::handle item : items) {

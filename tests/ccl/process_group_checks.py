@@ -92,6 +92,20 @@ def check_movement():
             same(mine, everyone[1])
 
 
+def check_uneven_and_coalesced_gathers():
+    uneven = [data(rank, rows=rank) for rank in RANKS]
+    outs = [torch.zeros_like(tensor) for tensor in uneven]
+    dist.all_gather(outs, uneven[RANK])
+    same(outs, uneven)
+    pairs = [[data(rank), data(rank + 9, rows=1)] for rank in RANKS]
+    outs = [[torch.zeros_like(tensor) for tensor in pair] for pair in pairs]
+    dist.all_gather_coalesced(outs, pairs[RANK])
+    same(outs, pairs)
+    whole = torch.zeros(SIZE, *data(0).shape)
+    dist.gather_single(data(RANK), whole if RANK == 1 else None, dst=1)
+    same(whole, torch.stack(list(map(data, RANKS))) * (RANK == 1))
+
+
 def check_all_to_all():
     def block(source, target):
         return data(10 * source + target, rows=source + 2 * target)

@@ -110,6 +110,15 @@ def test_one_thread_joins_several_ranks():
     assert (pair[1].rank, pair[1].size, pair[1].device) == (1, 2, rt.Device("cpu"))
 
 
+def test_without_a_launcher_the_job_is_this_process():
+    out = np.zeros_like(ROWS)
+    with ccl.Communicator.init_job() as comm:
+        comm.all_gather(ROWS, out)
+    ccl.finalize()
+    assert (comm.rank, comm.size) == (0, 1)
+    assert (out == ROWS).all()
+
+
 READ_ONLY = np.frombuffer(bytes(48))
 
 

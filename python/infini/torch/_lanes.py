@@ -16,6 +16,8 @@ Job = Callable[[], None]
 class Work(dist.Work):
     """A call's progress. It starts as pending, and ends once."""
 
+    __slots__ = ("_ended", "_error", "_listeners", "outputs")
+
     def __init__(self, outputs: list[torch.Tensor]) -> None:
         super().__init__()
         self.outputs = outputs

@@ -18,7 +18,16 @@ from .. import ccl
 from ._lanes import Job, Lane, Work
 from ._messages import Messages
 from ._rendezvous import connect
-from ._tensors import Outputs, check_tensors, only, readable, reduction, refusal, row_blocks
+from ._tensors import (
+    Outputs,
+    check_tensors,
+    is_plain,
+    only,
+    readable,
+    reduction,
+    refusal,
+    row_blocks,
+)
 
 Tensors = list[Tensor]
 
@@ -150,7 +159,11 @@ class ProcessGroupInfini(dist.ProcessGroup):
         return [pair for tensors in lists for pair in enumerate(tensors)]
 
     def allreduce(self, tensors: Tensors, opts: Any = _Defaults) -> Work:
-        op = reduction(opts.reduceOp, only(tensors).dtype)
+        tensor = only(tensors)
+        op = reduction(opts.reduceOp, tensor.dtype)
+        if is_plain(tensor) and not opts.asyncOp:
+            # The commonest call, for which staging would cost more than the reduction.
+            return self._collectives.run(lambda: self._comm.all_reduce(tensor, op=op), tensors)
         return self._in_place(lambda data: self._comm.all_reduce(data, op=op), tensors, opts)
 
     def allreduce_coalesced(self, tensors: Tensors, opts: Any = _Defaults) -> Work:

@@ -1,7 +1,7 @@
 """From what `torch.distributed` accepts to what `infini.ccl` does."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 import torch.distributed as dist
@@ -15,12 +15,13 @@ NUMBERS = (
     *(torch.uint64, torch.uint32, torch.uint16, torch.uint8),
 )
 
-_OPS: dict[Any, Op] = {
-    dist.ReduceOp.SUM: "sum",
-    dist.ReduceOp.PRODUCT: "prod",
-    dist.ReduceOp.MAX: "max",
-    dist.ReduceOp.MIN: "min",
-    dist.ReduceOp.AVG: "avg",
+# By hash, which is the kind's number: reading `ReduceOp.op` takes longer than a small collective.
+_OPS: dict[int, Op] = {
+    hash(dist.ReduceOp(dist.ReduceOp.SUM)): "sum",
+    hash(dist.ReduceOp(dist.ReduceOp.PRODUCT)): "prod",
+    hash(dist.ReduceOp(dist.ReduceOp.MAX)): "max",
+    hash(dist.ReduceOp(dist.ReduceOp.MIN)): "min",
+    hash(dist.ReduceOp(dist.ReduceOp.AVG)): "avg",
 }
 # A sum of bools is their "or", and a product their "and".
 _BOOL_OPS: dict[Op, Op] = {"sum": "max", "prod": "min", "max": "max", "min": "min"}
@@ -39,24 +40,23 @@ def check_tensors(tensors: Iterable[Tensor]) -> None:
             raise refusal(f"a {tensor.layout} tensor: make it dense first")
 
 
-def only(tensors: Sequence[Tensor]) -> Tensor:
-    if isinstance(tensors, Tensor):
-        raise TypeError("tensors must be a list of one tensor, but is a tensor")
+def only(tensors: list[Tensor]) -> Tensor:
+    if not isinstance(tensors, list):
+        raise TypeError(f"tensors must be a list, but is {type(tensors).__name__}")
     if len(tensors) != 1:
         raise ValueError(f"the list must hold one tensor, but holds {len(tensors)}")
     return tensors[0]
 
 
 def reduction(reduce_op: dist.ReduceOp, dtype: torch.dtype) -> Op:
-    kind = reduce_op.op
-    op = _OPS.get(kind)
+    op = _OPS.get(hash(reduce_op))
     if op is None:
-        raise refusal(f"ReduceOp.{kind.name}: it has SUM, PRODUCT, MIN, MAX and AVG")
+        raise refusal(f"ReduceOp.{reduce_op.op.name}: it has SUM, PRODUCT, MIN, MAX and AVG")
     if dtype in NUMBERS:
         return op
     served = _BOOL_OPS if dtype is torch.bool else _COMPLEX_OPS if dtype.is_complex else {}
     if op not in served:
-        raise refusal(f"ReduceOp.{kind.name} of {dtype}")
+        raise refusal(f"ReduceOp.{reduce_op.op.name} of {dtype}")
     return served[op]
 
 
@@ -83,6 +83,17 @@ def _as_numbers(dense: Tensor) -> Tensor:
 
 def _is_dense(tensor: Tensor) -> bool:
     return tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg()
+
+
+def is_plain(tensor: Tensor) -> bool:
+    """Whether `infini.ccl` can take it as it is."""
+    return (
+        tensor.is_cpu
+        and tensor.layout is torch.strided
+        and tensor.dtype in NUMBERS
+        and tensor.is_contiguous()
+        and not tensor.is_neg()
+    )
 
 
 def readable(tensor: Tensor) -> Tensor:
