@@ -30,6 +30,7 @@ class Launcher:
                 *(("-genv", "UCX_NET_DEVICES", interface) if agent else ()),
             ]
         settings = {
+            "odls_base_sigkill_timeout": 0,
             "pml": "ob1",
             "osc": "pt2pt",
             "btl": "self,tcp" if agent else "self,vader",

@@ -48,6 +48,26 @@ def test_three_ranks_and_their_faults(mpirun, libraries):
     mpirun.check(3, libraries, "over_mpi", "faults")
 
 
+PYTHON_PROGRAM = """
+import numpy as np
+from infini import ccl
+
+with ccl.Communicator.init_job() as comm:
+    values = np.full(4, comm.rank + 1.0)
+    comm.all_reduce(values)
+assert values.tolist() == [3] * 4
+(other,) = ccl.Communicator.init_all(["cpu"] * 2)
+other.all_reduce(values)
+ccl.finalize()
+print(f"sum {values[0]};")
+"""
+
+
+def test_the_python_interface_spans_the_job(mpirun):
+    status, out, err = mpirun.run(2, "-c", PYTHON_PROGRAM)
+    assert (status, out.count("sum 6.0;")) == (0, 2), err
+
+
 def test_mpi_that_the_program_started_is_left_running(mpirun, libraries):
     mpirun.check(2, libraries, "with_the_programs_mpi")
 
