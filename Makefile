@@ -47,6 +47,7 @@ bench: build $(VENV)/.bench-group
 	cmake --build $(BUILD) --target benchmarks
 	python -m benchmarks --chart $(BUILD)/kernels.svg $(BENCH_ARGS)
 	python -m benchmarks.memory
+	python -m benchmarks.collectives
 	python -m benchmarks.process_group
 
 clean:
