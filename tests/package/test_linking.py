@@ -40,3 +40,9 @@ def test_collectives_build_as_c11(build_and_run):
         "invalid argument",
         "infinicclAllGather: sendbuff must not be null",
     ]
+
+
+def test_c_example_reduces_across_processes(build_and_run):
+    source = EXAMPLE.with_name("c") / "all_reduce.c"
+    lines = build_and_run("cc", "-std=c11", source, "-linfiniccl").splitlines()
+    assert sorted(lines) == [f"rank {rank}: 4 6 14" for rank in range(4)]
