@@ -221,7 +221,14 @@ class Threads {
   Threads(const Collective& collective, const Rank& process, int count) : collective_(collective) {
     if (process.rank != 0) return;
     comms_.resize(process.ranks);
-    Check(infinicclCommInitAll(comms_.data(), process.ranks, nullptr));
+    // Under mpirun, `CommInitAll` would span the job.
+    infinicclUniqueId id{};
+    Check(infinicclGetUniqueId(&id));
+    Check(infinicclGroupStart());
+    for (int rank = 0; rank < process.ranks; ++rank) {
+      Check(infinicclCommInitRank(&comms_[rank], process.ranks, id, rank));
+    }
+    Check(infinicclGroupEnd());
     for (int rank = 0; rank < process.ranks; ++rank) {
       trials_.push_back(
           std::make_unique<Trial>(collective, Rank{rank, process.ranks, comms_[rank]}, count));
