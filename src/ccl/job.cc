@@ -4,13 +4,12 @@
 
 #include <algorithm>
 #include <atomic>
-#include <filesystem>
-#include <fstream>
 #include <utility>
 
 #include "ccl/checks.h"
 #include "ccl/staging.h"
 #include "runtime/environment.h"
+#include "runtime/host.h"
 #include "runtime/registry.h"
 
 namespace infini::ccl {
@@ -75,11 +74,7 @@ struct Introduction {
 
 Introduction Introduce(rt::Device device) {
   Introduction own{{}, IsMpiForced(), device.type() != rt::Device::Type::kCpu};
-  std::ifstream boot("/proc/sys/kernel/random/boot_id");
-  std::error_code unreadable;
-  Concat(std::string(std::istreambuf_iterator<char>(boot), {}),
-         std::filesystem::read_symlink("/proc/self/ns/net", unreadable).string(), geteuid())
-      .copy(own.host.data(), own.host.size());
+  Concat(rt::HostIdentity(), geteuid()).copy(own.host.data(), own.host.size());
   return own;
 }
 

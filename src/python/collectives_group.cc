@@ -1,10 +1,10 @@
 // Waiting for other ranks, at once or at the end of a group.
-#include <unistd.h>
 
 #include <utility>
 
 #include "ccl/submit.h"
 #include "python/collectives.h"
+#include "python/signals.h"
 
 namespace infini::python {
 namespace {
@@ -12,13 +12,6 @@ namespace {
 thread_local int group_depth = 0;
 // A list. Not an `nb::object`, since a thread ends without the GIL.
 thread_local nb::handle kept;
-
-void RunSignalHandlers() {
-  // Python runs them on the main thread only.
-  if (gettid() != getpid()) return;
-  const nb::gil_scoped_acquire gil;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
-}
 
 struct Group {};
 
@@ -44,7 +37,7 @@ void Exit(Group& /*self*/, nb::handle type, nb::handle /*error*/, nb::handle /*t
 }  // namespace
 
 InterruptibleWait::InterruptibleWait()
-    : previous_(std::exchange(rt::CurrentInterruptCheck(), RunSignalHandlers)) {}
+    : previous_(std::exchange(rt::CurrentInterruptCheck(), RaiseOnSignal)) {}
 
 bool IsGroupOpen() { return group_depth > 0; }
 

@@ -7,7 +7,6 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
-#include <unistd.h>
 
 #include <exception>
 #include <utility>
@@ -17,6 +16,7 @@
 #include "llm/shard.h"
 #include "python/bindings.h"
 #include "python/gil.h"
+#include "python/signals.h"
 #include "python/values.h"
 #include "runtime/interrupts.h"
 
@@ -25,13 +25,6 @@ namespace {
 
 using TokenList = std::vector<std::int64_t>;
 using WithoutGil = nb::call_guard<ReleasedGil>;
-
-void RaiseOnSignal() {
-  // Only the main thread handles signals, and only it is sure to get the GIL back.
-  if (gettid() != getpid()) return;
-  const nb::gil_scoped_acquire gil;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
-}
 
 // Lets a signal end a wait for other processes. The C interface of the collectives turns the
 // signal's exception into a code, so it is kept here and thrown again.

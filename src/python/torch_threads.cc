@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <fstream>
@@ -35,7 +34,7 @@ bool IsForkedChild() {
   return !(fields >> flags) || (flags & kForkedWithoutExec) != 0;
 }
 
-bool IsMainThread() { return syscall(SYS_gettid) == getpid(); }
+bool IsMainThread() { return gettid() == getpid(); }
 
 // A forked child would wait for ever for the threads that we started, in PyTorch's operations too.
 void StopThreadsBeforeFork() {

@@ -11,13 +11,12 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
-#include <filesystem>
-#include <fstream>
 #include <optional>
 #include <random>
 #include <vector>
 
 #include "backends/cpu/collectives/segment.h"
+#include "runtime/host.h"
 #include "runtime/interrupts.h"
 
 namespace infini::cpu {
@@ -52,12 +51,8 @@ struct Parcel {
 };
 
 decltype(Invitation::host) ThisHost() {
-  std::string boot;
-  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
-  std::error_code unreadable;
-  const std::string network = std::filesystem::read_symlink("/proc/self/ns/net", unreadable);
   decltype(Invitation::host) host{};
-  (boot + network).copy(host.data(), host.size());
+  rt::HostIdentity().copy(host.data(), host.size());
   return host;
 }
 
