@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -24,14 +25,26 @@ def other_instruction_sets():
     return [x for x in details["instruction_sets"].split(", ") if x != details["instruction_set"]]
 
 
-@pytest.mark.parametrize("instruction_set", other_instruction_sets())
-def test_operators_conform_under(instruction_set, pytestconfig):
+def rerun(instruction_set, full):
     related = family(instruction_set) == family(cpu_details()["instruction_set"])
     tests = WHAT_DIFFERS_IN_A_FAMILY if related else OPS
     command = [sys.executable, "-m", "pytest", tests, "-p", "no:cacheprovider", "--devices", "cpu"]
     command += [f"--ignore={path}" for path in THE_SAME_FOR_EVERY_SET]
-    command += ["--full"] * pytestconfig.getoption("full")
+    command += ["--full"] * full
     environment = os.environ | {"INFINI_CPU_ISA": instruction_set}
-    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+
+
+@pytest.fixture(scope="module")
+def reruns(pytestconfig):
+    """All at once, since each spends most of its time in one thread."""
+    with ThreadPoolExecutor() as pool:
+        full = pytestconfig.getoption("full")
+        yield {name: pool.submit(rerun, name, full) for name in other_instruction_sets()}
+
+
+@pytest.mark.parametrize("instruction_set", other_instruction_sets())
+def test_operators_conform_under(instruction_set, reruns):
+    result = reruns[instruction_set].result()
     assert result.returncode == 0, result.stdout + result.stderr
     assert f"CPU instruction set: {instruction_set}\n" in result.stdout
