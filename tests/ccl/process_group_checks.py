@@ -2,6 +2,7 @@
 
 import json
 import runpy
+import signal
 import sys
 import time
 import traceback
@@ -143,6 +144,99 @@ def check_tags_pick_their_message():
             same(out, data(seed))
 
 
+def check_a_standing_receive_lets_other_tags_pass():
+    if RANK == 0:
+        first, second = data(99), data(99)
+        standing = dist.irecv(first, 1, tag=1)
+        dist.recv(second, 1, tag=2)
+        assert not standing.is_completed()
+        dist.send(second, 1, tag=3)
+        standing.wait()
+        same([first, second], [data(1), data(2)])
+    if RANK == 1:
+        dist.send(data(2), 0, tag=2)
+        dist.recv(data(99), 0, tag=3)
+        dist.send(data(1), 0, tag=1)
+
+
+def check_an_interrupted_receive_fails_the_group():
+    group, out = dist.new_group([0, 1]), data(99)
+    if RANK == 0:
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        with pytest.raises(KeyboardInterrupt):
+            dist.recv(out, 1, group)
+    dist.barrier()
+    if RANK < 2:
+        with pytest.raises(RuntimeError, match="abort"):
+            (dist.send if RANK else dist.recv)(data(1), 1 - RANK, group)
+    same(out, data(99))
+
+
+def check_short_forms():
+    group, everyone = dist.group.WORLD, list(map(data, RANKS))
+    most, timeout = torch.stack(everyone).amax(0), timedelta(seconds=60)
+    for call, expected in (
+        (group.allreduce, sum(everyone)),
+        (lambda x: group.allreduce([x], ReduceOp.MAX), most),
+        (lambda x: group.allreduce(tensor=x, op=ReduceOp.MAX, timeout=timeout), most),
+        (lambda x: group.broadcast(x, 1), data(1)),
+        (lambda x: group.reduce(x, 1, ReduceOp.MAX), most if RANK == 1 else data(RANK)),
+        (lambda x: group.scatter(x, everyone[::-1] if RANK == 1 else [], 1), everyone[~RANK]),
+        (lambda x: group.reduce_scatter(x, [data(RANK)] * SIZE, ReduceOp.MAX), most),
+        (
+            lambda x: group.alltoall_base(x, data(0), [], [], timeout),
+            data(0).chunk(SIZE)[RANK].repeat(SIZE, 1),
+        ),
+    ):
+        call(tensor := data(RANK)).wait()
+        same(tensor, expected)
+    group.allgather(outs := [data(99) for _ in RANKS], data(RANK)).wait()
+    same(outs, everyone)
+    group.gather(outs := [data(99) for _ in RANKS if RANK == 1], data(RANK), 1).wait()
+    same(outs, everyone if RANK == 1 else [])
+    group.barrier(timeout).wait()
+
+
+def check_ddp_joins_with_unused_parameters():
+    model = torch.nn.Linear(5, 1)
+    model = torch.nn.parallel.DistributedDataParallel(model, find_unused_parameters=True)
+    with model.join():
+        for _ in range(1 + RANK):
+            model.zero_grad()
+            model(data(RANK)).sum().backward()
+    if RANK == SIZE - 1:
+        torch.testing.assert_close(model.module.weight.grad[0], data(RANK).sum(0) / SIZE)
+
+
+def check_dtypes_of_one_width_disagree():
+    e4m3, e5m2 = torch.float8_e4m3fn, torch.float8_e5m2
+    for usual, odd, call, names in (
+        (data(0, e4m3), data(0, e5m2), lambda g, x: g.broadcast(x, 0), "e4m3fn.*e5m2"),
+        (data(0, torch.uint8), data(0, torch.bool), lambda g, x: g.broadcast(x, 0), "bool"),
+        (torch.ones(4), torch.ones(2, dtype=torch.cfloat), lambda g, x: g.allreduce(x), "complex"),
+    ):
+        group = dist.new_group()
+        with pytest.raises(RuntimeError, match=f"disagree.*{names}"):
+            call(group, odd if RANK == 1 else usual).wait()
+    group = dist.new_group([0, 1])
+    if RANK < 2:
+        with pytest.raises(RuntimeError, match=r"float8.*disagree"):
+            (dist.recv if RANK else dist.send)(data(0, e5m2 if RANK else e4m3), 1 - RANK, group)
+
+
+def check_sizes_in_lists_disagree_on_every_rank():
+    mine, blocks = torch.ones(5 if RANK == 1 else 4), [torch.ones(4) for _ in RANKS]
+    for name, call in {
+        "gather": lambda: dist.gather(mine, blocks if RANK == 0 else None, dst=0),
+        "scatter": lambda: dist.scatter(mine, blocks if RANK == 0 else None, src=0),
+        "all_gather": lambda: dist.all_gather(blocks, mine),
+        "all_to_all": lambda: dist.all_to_all(blocks, [mine] * SIZE),
+    }.items():
+        with pytest.raises(RuntimeError, match=f"disagree in {name}.* 5 float32"):
+            call()
+
+
 def check_a_pending_receive_blocks_nothing():
     out, tensor = data(99), data(RANK)
     work = dist.irecv(out, PREVIOUS)
@@ -233,8 +327,13 @@ def check_disagreement_fails_every_rank():
 def check_the_timeout_of_a_group():
     group = dist.new_group([0, 1], timeout=timedelta(seconds=1.5))
     if RANK == 0:
-        with pytest.raises(RuntimeError, match=r"waited 1\.5 s.*absent ranks: 1"):
-            dist.all_reduce(data(RANK), group=group)
+        late = r"waited 1\.5 s \(the group's timeout\) in {}; absent ranks: 1"
+        work = dist.irecv(torch.ones(4), 1, group, tag=2)
+        with pytest.raises(RuntimeError, match=late.format("all_gather")):
+            dist.all_gather([data(0), data(1)], data(RANK), group)
+        call = "recv of 4 float32 from rank 1 with tag 2: rank 0 "
+        with pytest.raises(RuntimeError, match=call + late.format("a recv from rank 1")):
+            work.wait()
 
 
 def check_ddp_trains_to_the_weights_of_gloo():

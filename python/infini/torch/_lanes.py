@@ -10,16 +10,19 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from ._agreement import reworded
+
 Job = Callable[[], None]
 
 
 class Work(dist.Work):
     """A call's progress. It starts as pending, and ends once."""
 
-    __slots__ = ("_ended", "_error", "_listeners", "outputs")
+    __slots__ = ("_ended", "_error", "_listeners", "_on_interrupt", "outputs")
 
-    def __init__(self, outputs: list[torch.Tensor]) -> None:
+    def __init__(self, outputs: list[torch.Tensor], on_interrupt: Job) -> None:
         super().__init__()
+        self._on_interrupt = on_interrupt
         self.outputs = outputs
         self._error: Exception | None = None
         self._ended = False
@@ -29,7 +32,7 @@ class Work(dist.Work):
         self._error = error
         self._ended = True
 
-    def _listen(self, listener: Job) -> None:
+    def listen(self, listener: Job) -> None:
         self._listeners.append(listener)
         if self._ended:
             self.tell_listeners()
@@ -51,7 +54,13 @@ class Work(dist.Work):
             gate.acquire()
             # Ahead of the futures, whose callbacks may take long.
             self._listeners.appendleft(gate.release)
-            if not self._ended and not gate.acquire(timeout=seconds):
+            try:
+                ended = self._ended or gate.acquire(timeout=seconds)
+            except BaseException:
+                # From a signal's handler. Left running, the call would take what a retry awaits.
+                self._on_interrupt()
+                raise
+            if not ended:
                 raise RuntimeError(f"the call is still running after a wait of {seconds} s")
         if self._error is not None:
             raise self._error
@@ -65,7 +74,7 @@ class Work(dist.Work):
         # C++ callers would take `set_exception` for a result, but not a callback that raises.
         ended: torch.futures.Future[None] = torch.futures.Future()
         future = ended.then(lambda _: self.result())
-        self._listen(lambda: ended.set_result(None))
+        self.listen(lambda: ended.set_result(None))
         return future
 
     def is_completed(self) -> bool:
@@ -81,7 +90,8 @@ class Work(dist.Work):
 class Lane:
     """Runs jobs one at a time, in the order given, on a thread that starts when first needed."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_interrupt: Job) -> None:
+        self._on_interrupt = on_interrupt
         self._pending: deque[tuple[Job, Work]] = deque()
         self._turn = threading.Lock()
         self._running = False
@@ -100,14 +110,16 @@ class Lane:
             self._running = True
             try:
                 job()
+            except (RuntimeError, ValueError) as error:
+                raise reworded(error) from None
             finally:
                 self._running = False
-        work = Work(outputs)
+        work = Work(outputs, self._on_interrupt)
         work.end()
         return work
 
     def start(self, job: Job, outputs: list[torch.Tensor]) -> Work:
-        work = Work(outputs)
+        work = Work(outputs, self._on_interrupt)
         self._pending.append((job, work))
         if threading.current_thread() is self._worker:
             # From a future's callback, which may go on to wait for this job.
@@ -143,7 +155,7 @@ class Lane:
                 try:
                     job()
                 except Exception as failure:
-                    error = failure
+                    error = reworded(failure)
                 self._running = False
                 work.end(error)
             work.tell_listeners()

@@ -5,7 +5,7 @@
 
 import atexit
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
@@ -15,12 +15,18 @@ from torch import Tensor
 from torch._C._distributed_c10d import Backend, Store
 
 from .. import ccl
+from . import _overloads as short
+from ._agreement import Transfers, agree
 from ._lanes import Job, Lane, Work
-from ._messages import Messages
+from ._messages import Peer
+from ._overloads import DEFAULTS, or_short
 from ._rendezvous import connect
 from ._tensors import (
+    NUMBERS,
     Outputs,
+    check_same_dtype,
     check_tensors,
+    describe,
     is_plain,
     only,
     readable,
@@ -30,17 +36,6 @@ from ._tensors import (
 )
 
 Tensors = list[Tensor]
-
-_NOTHING = torch.empty(0, dtype=torch.uint8, device="cpu")
-
-
-class _Defaults:
-    """The options of a direct call that gives none."""
-
-    asyncOp = True  # noqa: N815
-    reduceOp = dist.ReduceOp(dist.ReduceOp.SUM)  # noqa: N815
-    rootRank = 0  # noqa: N815
-    timeout = timedelta(0)
 
 
 class _Nameplate(Backend):
@@ -61,11 +56,9 @@ class ProcessGroupInfini(dist.ProcessGroup):
         self._set_default_backend(self.BackendType.CUSTOM)
         self._store = store
         # Uneven collectives are made of sends, which must not meet the user's receives.
-        self._comm, for_messages = connect(store, rank, size, timeout, count=2)
-        self._messages = Messages(for_messages)
-        self._collectives = Lane()
-        self._sends = [Lane() for _ in range(size)]
-        self._receives = [Lane() for _ in range(size)]
+        self._comm, self._message_comm = connect(store, rank, size, timeout, count=2)
+        self._collectives = Lane(self.abort)
+        self._peers = [Peer(self._message_comm, peer, self.abort) for peer in range(size)]
         self._process = os.getpid()
         atexit.register(self._release)
 
@@ -83,7 +76,7 @@ class ProcessGroupInfini(dist.ProcessGroup):
 
     def abort(self) -> None:
         self._comm.abort()
-        self._messages.communicator.abort()
+        self._message_comm.abort()
         self._release()
 
     def _release(self) -> None:
@@ -93,7 +86,7 @@ class ProcessGroupInfini(dist.ProcessGroup):
             return
         for communicator, lanes in (
             (self._comm, [self._collectives]),
-            (self._messages.communicator, self._sends + self._receives),
+            (self._message_comm, [lane for peer in self._peers for lane in peer.lanes]),
         ):
             if any(lane.is_busy() for lane in lanes):
                 communicator.abort()
@@ -107,8 +100,17 @@ class ProcessGroupInfini(dist.ProcessGroup):
             return self._collectives.start(job, outputs)
         return self._collectives.run(job, outputs)
 
-    def _in_place(self, call: Callable[[Tensor], None], tensors: Tensors, opts: Any) -> Work:
+    def _check_dtypes(self, name: str, tensors: Tensors) -> None:
+        """`infini.ccl` compares the dtypes that it has; the others reach it in disguise."""
+        for tensor in tensors:
+            if tensor.dtype not in NUMBERS:
+                agree(self._comm, f"{name} of {describe(tensor.numel(), tensor.dtype)}")
+
+    def _in_place(
+        self, name: str, call: Callable[[Tensor], None], tensors: Tensors, opts: Any
+    ) -> Work:
         def job() -> None:
+            self._check_dtypes(name, tensors)
             with Outputs() as staged:
                 for tensor in tensors:
                     call(staged.writable(tensor))
@@ -116,29 +118,30 @@ class ProcessGroupInfini(dist.ProcessGroup):
         return self._submit(job, tensors, [], opts)
 
     def _pairwise(
-        self, call: Callable[[Tensor, Tensor], None], outputs: Tensors, inputs: Tensors, opts: Any
+        self,
+        name: str,
+        call: Callable[[Tensor, Tensor], None],
+        outputs: Tensors,
+        inputs: Tensors,
+        opts: Any,
     ) -> Work:
         pairs = list(zip(outputs, inputs, strict=True))
+        for pair in pairs:
+            check_same_dtype(*pair)
 
         def job() -> None:
+            self._check_dtypes(name, inputs)
             with Outputs() as staged:
                 for output, tensor in pairs:
                     call(readable(tensor), staged.writable(output))
 
         return self._submit(job, outputs, inputs, opts)
 
-    def _exchange(
-        self,
-        agree: Job,
-        sends: Sequence[tuple[int, Tensor]],
-        receives: Sequence[tuple[int, Tensor]],
-        opts: Any,
-    ) -> Work:
-        """Moves tensors of any sizes. `agree` is the same collective of no elements, which finds
-        ranks that are in another call."""
+    def _exchange(self, call: str, sends: Transfers, receives: Transfers, opts: Any) -> Work:
+        """Moves tensors of any sizes."""
 
         def job() -> None:
-            agree()
+            agree(self._comm, call, sends, receives)
             written = {tensor.untyped_storage().data_ptr() for _, tensor in receives}
             with Outputs() as staged, ccl.group():
                 for peer, tensor in sends:
@@ -158,84 +161,104 @@ class ProcessGroupInfini(dist.ProcessGroup):
                 )
         return [pair for tensors in lists for pair in enumerate(tensors)]
 
-    def allreduce(self, tensors: Tensors, opts: Any = _Defaults) -> Work:
+    @or_short(short.allreduce)
+    def allreduce(self, tensors: Tensors, opts: Any = DEFAULTS) -> Work:
         tensor = only(tensors)
         op = reduction(opts.reduceOp, tensor.dtype)
         if is_plain(tensor) and not opts.asyncOp:
             # The commonest call, for which staging would cost more than the reduction.
             return self._collectives.run(lambda: self._comm.all_reduce(tensor, op=op), tensors)
-        return self._in_place(lambda data: self._comm.all_reduce(data, op=op), tensors, opts)
+        return self._in_place(
+            "all_reduce", lambda data: self._comm.all_reduce(data, op=op), tensors, opts
+        )
 
-    def allreduce_coalesced(self, tensors: Tensors, opts: Any = _Defaults) -> Work:
+    def allreduce_coalesced(self, tensors: Tensors, opts: Any = DEFAULTS) -> Work:
         ops = iter([reduction(opts.reduceOp, tensor.dtype) for tensor in tensors])
-        return self._in_place(lambda data: self._comm.all_reduce(data, op=next(ops)), tensors, opts)
+        return self._in_place(
+            "all_reduce", lambda data: self._comm.all_reduce(data, op=next(ops)), tensors, opts
+        )
 
-    def reduce(self, tensors: Tensors, opts: Any = _Defaults) -> Work:
+    @or_short(short.reduce)
+    def reduce(self, tensors: Tensors, opts: Any = DEFAULTS) -> Work:
         op, root = reduction(opts.reduceOp, only(tensors).dtype), opts.rootRank
-        return self._in_place(lambda data: self._comm.reduce(data, root=root, op=op), tensors, opts)
+        return self._in_place(
+            "reduce", lambda data: self._comm.reduce(data, root=root, op=op), tensors, opts
+        )
 
-    def broadcast(self, tensors: Tensors, opts: Any = _Defaults) -> Work:
+    @or_short(short.broadcast)
+    def broadcast(self, tensors: Tensors, opts: Any = DEFAULTS) -> Work:
         root = opts.rootRank
 
         def call(data: Tensor) -> None:
             self._comm.broadcast(data, root=root)
 
-        if root == self._comm.rank:
-            return self._submit(lambda: call(readable(only(tensors))), tensors, [], opts)
-        return self._in_place(call, [only(tensors)], opts)
+        def give() -> None:
+            self._check_dtypes("broadcast", tensors)
+            call(readable(only(tensors)))
 
-    def allgather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = _Defaults) -> Work:
+        if root == self._comm.rank:
+            return self._submit(give, tensors, [], opts)
+        return self._in_place("broadcast", call, [only(tensors)], opts)
+
+    @or_short(short.allgather)
+    def allgather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = DEFAULTS) -> Work:
         sends = [(peer, tensor) for tensor in inputs for peer in range(self._comm.size)]
         receives = self._by_rank("tensor_list", *outputs)
-        return self._exchange(
-            lambda: self._comm.all_gather(_NOTHING, _NOTHING), sends, receives, opts
-        )
+        return self._exchange("all_gather", sends, receives, opts)
 
     def allgather_coalesced(
-        self, outputs: list[Tensors], inputs: Tensors, opts: Any = _Defaults
+        self, outputs: list[Tensors], inputs: Tensors, opts: Any = DEFAULTS
     ) -> Work:
         return self.allgather([list(column) for column in zip(*outputs, strict=True)], inputs, opts)
 
-    def all_gather_single(self, output: Tensor, tensor: Tensor, opts: Any = _Defaults) -> Work:
+    def all_gather_single(self, output: Tensor, tensor: Tensor, opts: Any = DEFAULTS) -> Work:
         return self.all_gather_single_coalesced([output], [tensor], opts)
 
     def all_gather_single_coalesced(
-        self, outputs: Tensors, inputs: Tensors, opts: Any = _Defaults
+        self, outputs: Tensors, inputs: Tensors, opts: Any = DEFAULTS
     ) -> Work:
-        return self._pairwise(self._comm.all_gather, outputs, inputs, opts)
+        return self._pairwise("all_gather_single", self._comm.all_gather, outputs, inputs, opts)
 
-    def gather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = _Defaults) -> Work:
-        root = opts.rootRank
+    @or_short(short.gather)
+    def gather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = DEFAULTS) -> Work:
+        root = self._rank_in_range("root", opts.rootRank)
         return self._exchange(
-            lambda: self._comm.gather(_NOTHING, _NOTHING, root=root),
+            f"gather to rank {root}",
             [(root, only(inputs))],
             self._by_rank("gather_list", *outputs),
             opts,
         )
 
-    def gather_single(self, output: Tensor, tensor: Tensor, opts: Any = _Defaults) -> Work:
+    def gather_single(self, output: Tensor, tensor: Tensor, opts: Any = DEFAULTS) -> Work:
         root = opts.rootRank
         return self._pairwise(
-            lambda data, out: self._comm.gather(data, out, root=root), [output], [tensor], opts
+            "gather_single",
+            lambda data, out: self._comm.gather(data, out, root=root),
+            [output],
+            [tensor],
+            opts,
         )
 
-    def scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any = _Defaults) -> Work:
-        root = opts.rootRank
+    @or_short(short.scatter)
+    def scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any = DEFAULTS) -> Work:
+        root = self._rank_in_range("root", opts.rootRank)
         return self._exchange(
-            lambda: self._comm.scatter(_NOTHING, _NOTHING, root=root),
+            f"scatter from rank {root}",
             self._by_rank("scatter_list", *inputs),
             [(root, only(outputs))],
             opts,
         )
 
-    def reduce_scatter(
-        self, outputs: Tensors, inputs: list[Tensors], opts: Any = _Defaults
-    ) -> Work:
+    @or_short(short.reduce_scatter)
+    def reduce_scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any = DEFAULTS) -> Work:
         output = only(outputs)
         op = reduction(opts.reduceOp, output.dtype)
         blocks = self._by_rank("input_list", *inputs)
+        for _, block in blocks:
+            check_same_dtype(output, block)
 
         def job() -> None:
+            self._check_dtypes("reduce_scatter", [block for _, block in blocks])
             with Outputs() as staged:
                 # It is written in this rank's turn, and may be a block that a later turn reads.
                 out = staged.writable(output)
@@ -247,35 +270,37 @@ class ProcessGroupInfini(dist.ProcessGroup):
 
         return self._submit(job, outputs, [block for _, block in blocks], opts)
 
-    def reduce_scatter_single(self, output: Tensor, tensor: Tensor, opts: Any = _Defaults) -> Work:
+    def reduce_scatter_single(self, output: Tensor, tensor: Tensor, opts: Any = DEFAULTS) -> Work:
         return self.reduce_scatter_single_coalesced([output], [tensor], opts)
 
     def reduce_scatter_single_coalesced(
-        self, outputs: Tensors, inputs: Tensors, opts: Any = _Defaults
+        self, outputs: Tensors, inputs: Tensors, opts: Any = DEFAULTS
     ) -> Work:
         ops = iter([reduction(opts.reduceOp, tensor.dtype) for tensor in inputs])
         return self._pairwise(
+            "reduce_scatter_single",
             lambda data, out: self._comm.reduce_scatter(data, out, op=next(ops)),
             outputs,
             inputs,
             opts,
         )
 
-    def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = _Defaults) -> Work:
+    def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = DEFAULTS) -> Work:
         return self._exchange(
-            lambda: self._comm.all_to_all(_NOTHING),
+            "all_to_all",
             self._by_rank("input_tensor_list", inputs),
             self._by_rank("output_tensor_list", outputs),
             opts,
         )
 
+    @or_short(short.all_to_all_single)
     def all_to_all_single(
         self,
         output: Tensor,
         tensor: Tensor,
         output_split_sizes: list[int],
         input_split_sizes: list[int],
-        opts: Any = _Defaults,
+        opts: Any = DEFAULTS,
     ) -> Work:
         check_tensors([output, tensor])
         outputs = row_blocks("output", output, output_split_sizes, self._comm.size)
@@ -284,32 +309,26 @@ class ProcessGroupInfini(dist.ProcessGroup):
         work.outputs = [output]
         return work
 
-    def barrier(self, opts: Any = _Defaults) -> Work:
+    @or_short(short.barrier)
+    def barrier(self, opts: Any = DEFAULTS) -> Work:
         if opts.asyncOp or opts.timeout <= timedelta(0):
             return self._submit(self._comm.barrier, [], [], opts)
         work = self._collectives.start(self._comm.barrier, [])
         work.wait(opts.timeout)
         return work
 
-    def _message(
-        self,
-        move: Callable[[Tensor, int, int], None],
-        lanes: list[Lane],
-        tensors: Tensors,
-        peer: int,
-        tag: int,
-    ) -> Work:
-        tensor = only(tensors)
-        check_tensors(tensors)
-        if not 0 <= peer < len(lanes):
-            raise ValueError(f"the peer must be from 0 to {len(lanes) - 1}, but is {peer}")
-        return lanes[peer].start(lambda: move(tensor, peer, tag), tensors)
+    def _rank_in_range(self, name: str, rank: int) -> int:
+        if not 0 <= rank < self._comm.size:
+            raise ValueError(f"the {name} must be from 0 to {self._comm.size - 1}, but is {rank}")
+        return rank
 
     def send(self, tensors: Tensors, peer: int, tag: int) -> Work:
-        return self._message(self._messages.send, self._sends, tensors, peer, tag)
+        check_tensors([only(tensors)])
+        return self._peers[self._rank_in_range("peer", peer)].send(tensors[0], tag)
 
     def recv(self, tensors: Tensors, peer: int, tag: int) -> Work:
-        return self._message(self._messages.recv, self._receives, tensors, peer, tag)
+        check_tensors([only(tensors)])
+        return self._peers[self._rank_in_range("peer", peer)].recv(tensors[0], tag)
 
     def recv_anysource(self, tensors: Tensors, tag: int) -> Work:
         raise refusal("a receive from any source: name src")

@@ -7,6 +7,7 @@ from datetime import timedelta
 from torch._C._distributed_c10d import PrefixStore, Store
 
 from .. import ccl
+from ._agreement import reworded
 from ._tensors import refusal
 
 
@@ -48,4 +49,9 @@ def connect(
     if obstacle := next(filter(None, map(store.get, verdicts)), None):
         raise refusal(f"this group: {obstacle.decode()}")
     seconds = timeout.total_seconds()
-    return [ccl.Communicator.init_rank(size, store.get(key), rank, timeout=seconds) for key in ids]
+    try:
+        return [
+            ccl.Communicator.init_rank(size, store.get(key), rank, timeout=seconds) for key in ids
+        ]
+    except RuntimeError as error:
+        raise reworded(error) from None

@@ -32,6 +32,15 @@ def refusal(what: str) -> NotImplementedError:
     return NotImplementedError(f"the infini backend cannot serve {what}")
 
 
+def describe(count: int, dtype: torch.dtype) -> str:
+    return f"{count} {str(dtype).removeprefix('torch.')}"
+
+
+def check_same_dtype(output: Tensor, tensor: Tensor) -> None:
+    if output.dtype != tensor.dtype and output.numel():
+        raise TypeError(f"the output must be {tensor.dtype} like the input, but is {output.dtype}")
+
+
 def check_tensors(tensors: Iterable[Tensor]) -> None:
     for tensor in tensors:
         if not tensor.is_cpu:
