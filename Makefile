@@ -20,7 +20,7 @@ build: $(VENV)/.build-group
 test: build $(VENV)/.test-group
 	cmake --build $(BUILD) --target cpp_tests
 	ctest --test-dir $(BUILD) --output-on-failure
-	python -m pytest $(PYTEST_ARGS)
+	python -m pytest --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
 
 test-full:
 	$(MAKE) test PYTEST_ARGS="--full $(PYTEST_ARGS)"

@@ -8,8 +8,8 @@
 #include <atomic>
 #include <filesystem>
 #include <fstream>
+#include <memory>
 #include <new>
-#include <optional>
 #include <random>
 
 #include "collective_sequence.h"
@@ -51,9 +51,9 @@ void ExpectToBeMissed(int ranks, int victim, const std::function<void()>& await_
   const ScopedTimeout timeout("30");
   const Tally told;
   const std::string name = "rank " + std::to_string(victim);
-  std::vector<std::optional<Child>> children(ranks);
+  std::vector<std::unique_ptr<Child>> children(ranks);
   for (int rank = 0; rank < ranks; ++rank) {
-    children[rank].emplace([&] {
+    children[rank] = std::make_unique<Child>([&] {
       const infinicclResult_t result = body(rank);
       EXPECT_TRUE(Fails(result, infinicclRemoteError, name + " died"));
       told.Add();
