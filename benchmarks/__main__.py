@@ -7,7 +7,7 @@ import torch
 from infini import _core
 from threadpoolctl import threadpool_limits
 
-from . import attention, calls, chart, cliffs, model, products, report, rows
+from . import accelerate, attention, calls, chart, cliffs, model, products, report, rows
 from .case import Result, measure
 from .timing import Work
 
@@ -20,6 +20,7 @@ KERNEL_SUITES = {
 SUITES = {
     "Calls": calls.SUITE,
     "SmolLM2-135M": model.SUITE,
+    "Transformers": accelerate.SUITE,
     **KERNEL_SUITES,
     "16-bit products beside our f32": products.HALF_SUITE,
     "Awkward sizes": cliffs.SUITE,

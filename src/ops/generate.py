@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from codegen import cpp_api, cpp_schema, python_stub, reference
+from codegen import cpp_api, cpp_schema, python_stub, reference, torch_schema
 from schema import FAMILIES, OPERATORS, PRIMITIVES
 
 
@@ -20,6 +20,7 @@ def main() -> None:
         "src/ops/primitive_checks.h": cpp_schema.checks_header(PRIMITIVES),
         "src/ops/primitive_schemas.cc": cpp_schema.primitive_tables(PRIMITIVES, len(OPERATORS)),
         "python/ops.pyi": python_stub.stub(OPERATORS),
+        "python/_torch_schemas.json": torch_schema.table(OPERATORS),
         "docs/operators.md": reference.page(FAMILIES),
     }
     for name, content in files.items():

@@ -1,0 +1,115 @@
+"""Replacements for the parts of a Transformers decoder.
+
+Each runs the original code for any call that our kernels would not serve just as well.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from infini import ops
+
+_PLAIN_TYPES = (Tensor, nn.Parameter)
+_DTYPES = (torch.float32, torch.bfloat16, torch.float16)
+
+# With matrix units, which we do not use, PyTorch multiplies many 16-bit rows faster than we do.
+_FEW_ROWS = 8
+_MATRIX_UNIT_DTYPES = {
+    dtype
+    for dtype, features in (
+        (torch.bfloat16, ("amx_bf16", "bf16")),
+        (torch.float16, ("amx_fp16", "fp16_arith")),
+    )
+    if any(map(torch.cpu.get_capabilities().get, features))
+}
+
+
+def _serves(first: Tensor, *others: Tensor | None) -> bool:
+    if torch.compiler.is_compiling() or first.dtype not in _DTYPES:
+        return False
+    if torch.is_autocast_enabled("cpu") or torch.jit.is_tracing():  # type: ignore[attr-defined,no-untyped-call]
+        return False
+    records = torch.is_grad_enabled()
+    for tensor in (first, *others):
+        if tensor is not None and not (
+            type(tensor) in _PLAIN_TYPES
+            and tensor.is_cpu
+            and tensor.dtype is first.dtype
+            and not (records and tensor.requires_grad)
+        ):
+            return False
+    return True
+
+
+def _suits(dtype: torch.dtype, rows: int) -> bool:
+    return dtype not in _MATRIX_UNIT_DTYPES or rows <= _FEW_ROWS
+
+
+def linear(module: nn.Linear, input: Tensor) -> Tensor:
+    weight, bias = module.weight, module.bias
+    shape = input.shape[:-1]
+    if not (_serves(input, weight, bias) and _suits(input.dtype, shape.numel())):
+        return nn.Linear.forward(module, input)
+    out = input.new_empty((*shape, weight.shape[0]))
+    ops.linear(input, weight, bias, out)
+    return out
+
+
+def rms_norm(module: Any, hidden_states: Tensor) -> Any:
+    weight = module.weight
+    if not _serves(hidden_states, weight):
+        return type(module).forward(module, hidden_states)
+    out = torch.empty_like(hidden_states)
+    ops.rms_norm(hidden_states, weight, module.variance_epsilon, out)
+    return out
+
+
+def _gated(gate: Tensor, up: Tensor, activation: nn.Module) -> Any:
+    if not _serves(gate, up):
+        return activation(gate) * up
+    out = up.new_empty(up.shape)
+    ops.swiglu(up, gate, out)
+    return out
+
+
+# These two call the projections as modules, so that hooks and adapters on those keep working.
+def mlp(module: Any, x: Tensor) -> Any:
+    return module.down_proj(_gated(module.gate_proj(x), module.up_proj(x), module.act_fn))
+
+
+def fused_mlp(module: Any, hidden_states: Tensor) -> Any:
+    gate, up = module.gate_up_proj(hidden_states).chunk(2, dim=-1)
+    return module.down_proj(_gated(gate, up, module.activation_fn))
+
+
+def attention(
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    dropout: float = 0.0,
+    scaling: float | None = None,
+    is_causal: bool | None = None,
+    **options: Any,
+) -> tuple[Tensor, None]:
+    """Takes the arguments and the masks of Transformers' "sdpa"."""
+    batch, heads, queries, _ = query.shape
+    unusual = dropout or any(options.get(name) is not None for name in ("softcap", "position_bias"))
+    additive = attention_mask is not None and attention_mask.dtype is not torch.bool
+    served = _serves(query, key, value, attention_mask if additive else None)
+    if unusual or not served or not _suits(query.dtype, queries):
+        from transformers.integrations.sdpa_attention import sdpa_attention_forward
+
+        return sdpa_attention_forward(
+            module, query, key, value, attention_mask, dropout, scaling, is_causal, **options
+        )
+    if is_causal is None:
+        is_causal = getattr(module, "is_causal", True)
+    causal = is_causal and attention_mask is None and queries > 1
+    out = query.new_empty((batch, queries, heads, value.shape[-1]))
+    ops.scaled_dot_product_attention(
+        query, key, value, attention_mask, 0.0, causal, scaling, True, out.transpose(1, 2)
+    )
+    return out, None
