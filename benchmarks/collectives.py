@@ -80,7 +80,8 @@ def main() -> None:
             continue
         runs = [_measure(mpi, ranks, name, sizes) for mpi in _LAUNCHERS]
         for size, *results in zip(sizes, *runs, strict=True):
-            seconds = sum(ours for ours, _, _ in results) / len(results)
+            # From the run beside Open MPI: MPICH never yields, which slows ranks that share a core.
+            seconds = results[0][0]
             cells = [name, ranks, _size(size), duration(seconds)]
             cells += [f"{rate:.2f}" for rate in _bandwidths(name, ranks, size, seconds)]
             cells += [int(sum(wrong for _, _, wrong in results))]
