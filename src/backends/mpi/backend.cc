@@ -8,6 +8,7 @@
 #include <limits>
 #include <list>
 #include <map>
+#include <thread>
 
 #include "backends/mpi/task.h"
 
@@ -69,6 +70,11 @@ class Mpi final : public ccl::JobTransport {
     const int rank = place_.rank;
     lock.unlock();
     Await(request, rank, options, "the job's other processes to finalise");
+#ifdef MPICH
+    // Over TCP, MPI_Finalize hangs if one process gets far into it while another still polls in
+    // the barrier. All have left that by the end of this pause.
+    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+#endif
     lock.lock();
     Check("MPI_Finalize", MPI_Finalize());
   }
