@@ -287,8 +287,13 @@ def faults():
         at = c_void_p(data.ctypes.data)
         return call("AllReduce", at, at, c_size_t(count), INT32, SUM, comm, None, expect=expect)
 
+    healthy = connect(INFINI_CCL_TRANSPORT="mpi")
+
     def fresh(**environment):
-        return connect(INFINI_CCL_TRANSPORT="mpi", **environment)
+        comm = connect(INFINI_CCL_TRANSPORT="mpi", **environment)
+        # A fault before all ranks have connected would fail the connecting instead.
+        call("Barrier", healthy, None)
+        return comm
 
     comm = fresh()
     message = reduce(comm, 4 if rank else 5, INVALID_USAGE)
@@ -308,7 +313,6 @@ def faults():
         threading.Timer(0.1, call, ("CommAbort", comm)).start()
         assert "rank 0 was aborted" in reduce(comm, 4, REMOTE_ERROR)
 
-    healthy = fresh()
     call("Barrier", healthy, None)
     comm = fresh(INFINI_CCL_TIMEOUT="1")
     if rank != n - 1:
