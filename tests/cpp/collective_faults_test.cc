@@ -1,4 +1,5 @@
 // Wrong calls, and ranks that fail each other.
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <random>
@@ -139,7 +140,7 @@ TEST(CollectiveFaults, ARankInACallCanOnlyBeAborted) {
   });
 }
 
-TEST(CollectiveFaults, AnAbortAtAnyMomentEndsAllRanksOnTheSameCall) {
+TEST(CollectiveFaults, AnAbortAtAnyMomentEndsAllRanksWithinOneCall) {
   std::mt19937 random(7);  // NOLINT(bugprone-random-generator-seed)
   for (int attempt = 0; attempt < 30; ++attempt) {
     const Group group(3);
@@ -158,7 +159,8 @@ TEST(CollectiveFaults, AnAbortAtAnyMomentEndsAllRanksOnTheSameCall) {
         if (!done) return;
       }
     });
-    EXPECT_EQ(completed, (std::array{completed[0], completed[0], completed[0]}));
+    // The call under way may complete on a rank that has heard from all the others.
+    EXPECT_LE(std::ranges::max(completed) - std::ranges::min(completed), 1);
   }
 }
 
