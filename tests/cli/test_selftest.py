@@ -1,5 +1,6 @@
 import functools
 import json
+import platform
 import subprocess
 import sys
 
@@ -46,7 +47,8 @@ def test_the_table_has_versions_the_device_and_a_row_for_each_slot(selftest):
     assert status == 0
     assert out.startswith(f"| Infini Stack | {infini.__version__} |\n|---|---|\n")
     assert "\n| Device | cpu:0, " in out
-    assert "\n| Reference | cpu, slot 0, portable instruction set |" in out
+    baseline = "portable" if platform.machine() == "x86_64" else "neon"
+    assert f"\n| Reference | cpu, slot 0, {baseline} instruction set |" in out
     [row] = [line for line in out.splitlines() if line.startswith("| cast | 0 |")]
     assert "bfloat16" in row
     assert row.endswith("| 0 | ok |")

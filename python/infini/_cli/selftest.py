@@ -15,6 +15,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
+def _lowest_instruction_set(details: dict[str, str]) -> str:
+    return details["instruction_sets"].partition(",")[0]
+
+
 def run(arguments: argparse.Namespace) -> None:
     import numpy as np
 
@@ -24,7 +28,8 @@ def run(arguments: argparse.Namespace) -> None:
     rt.Tensor(1, device=device)  # Says why, if the device cannot be used.
     backends = {backend["name"]: backend for backend in _core.backends()}
     backend, is_cpu = backends[device.type], device.type == "cpu"
-    reference = "portable" if is_cpu else backends["cpu"]["details"]["instruction_set"]
+    cpu = backends["cpu"]["details"]
+    reference = _lowest_instruction_set(cpu) if is_cpu else cpu["instruction_set"]
     results = list(selftest_cases.compare(device, reference))
     report = {
         "version": _core.__version__,
@@ -75,5 +80,7 @@ def _markdown(report: dict[str, Any]) -> Iterator[str]:
         )
     passed = sum(result["failure"] is None for result in report["results"])
     yield f"\n{passed} of {len(report['results'])} combinations of operator, slot and dtype agree."
-    if report["details"].get("instruction_set") == "portable":
+    details = report["details"]
+    used = details.get("instruction_set")
+    if used and used == _lowest_instruction_set(details):
         yield "Slot 0 ran the reference's own kernels, so this shows only that they repeat."
