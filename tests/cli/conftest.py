@@ -5,17 +5,12 @@ import sys
 
 import pytest
 from infini._cli import main
-from support.checkpoints import edit_json, save_llama, save_tokenizer
+from support.checkpoints import save_endless_model
 
 
 @pytest.fixture(scope="session")
 def checkpoint(tmp_path_factory):
-    """A model with no stop token and a long context, so that it can write on and on."""
-    folder = tmp_path_factory.mktemp("checkpoint")
-    save_llama(folder)
-    save_tokenizer(folder)
-    edit_json(folder / "config.json", max_position_embeddings=10**6, eos_token_id=[])
-    return folder
+    return save_endless_model(tmp_path_factory.mktemp("checkpoint"))
 
 
 @pytest.fixture

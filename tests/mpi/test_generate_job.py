@@ -7,19 +7,14 @@ import signal
 import pytest
 from infini._cli import main
 from infini.llm import Model
-from support.checkpoints import edit_json, save_llama, save_tokenizer
+from support.checkpoints import save_endless_model
 
 COMMAND = ["-m", "infini", "generate", "--raw"]
 
 
 @pytest.fixture(scope="module")
 def checkpoint(tmp_path_factory):
-    """A model that can write on and on."""
-    folder = tmp_path_factory.mktemp("endless")
-    save_llama(folder)
-    save_tokenizer(folder)
-    edit_json(folder / "config.json", max_position_embeddings=10**6, eos_token_id=[])
-    return folder
+    return save_endless_model(tmp_path_factory.mktemp("endless"))
 
 
 def test_a_sampled_answer_to_stdin_is_printed_once_and_equals_that_of_threads(mpirun, checkpoint):

@@ -100,3 +100,11 @@ def require_real_model():
         Model.load(REAL_MODEL)
     except OSError as error:
         pytest.skip(f"the Hugging Face hub does not answer: {error}")
+
+
+def save_endless_model(folder):
+    """A model with no stop token and a long context, so that it can write on and on."""
+    save_llama(folder)
+    save_tokenizer(folder)
+    edit_json(folder / "config.json", max_position_embeddings=10**6, eos_token_id=[])
+    return folder
