@@ -8,6 +8,8 @@ SOURCES = $(shell find include src tests examples benchmarks -name '*.h' -o -nam
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 .PHONY: demo build test test-full lint format docs bench clean
+# `build` makes the ATen backend if PyTorch is there, so a group that brings it must come first.
+.NOTPARALLEL:
 
 demo: build
 	infini generate --model $(MODEL) --tp 2 "Why is the sky blue?"
@@ -17,7 +19,7 @@ build: $(VENV)/.build-group
 	$(PIP) install --quiet --no-build-isolation --editable . -Cbuild-dir=$(BUILD) \
 	  -Ccmake.define.INFINI_DEVELOPER=ON
 
-test: build $(VENV)/.test-group
+test: $(VENV)/.test-group build
 	cmake --build $(BUILD) --target cpp_tests
 	ctest --test-dir $(BUILD) --output-on-failure
 	python -m pytest --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
@@ -27,7 +29,7 @@ test-full:
 
 include tests/cpp/variants.mk
 
-lint: build $(VENV)/.lint-group $(VENV)/.test-group $(VENV)/.bench-group
+lint: $(VENV)/.lint-group $(VENV)/.test-group $(VENV)/.bench-group build
 	clang-format --dry-run --Werror $(SOURCES)
 	ruff format --check
 	ruff check

@@ -8,6 +8,7 @@
 
 #include "infini/ops/operator.h"
 #include "ops/compositions/forms.h"
+#include "runtime/aten_backend.h"
 #include "runtime/fail.h"
 #include "runtime/platforms.h"
 #include "runtime/registry.h"
@@ -24,11 +25,15 @@ void Insert(const rt::Kernel& kernel, Table& table) {
   kernels.insert(std::find_if(kernels.begin(), kernels.end(), is_higher), kernel);
 }
 
-std::unique_ptr<Table> BuildTable(const rt::Backend& backend) {
+std::unique_ptr<Table> BuildTable(const rt::Backend& backend, Device::Type type) {
   auto table = std::make_unique<Table>(Schemas().size() + PrimitiveSchemas().size());
   for (const rt::Kernel& kernel : backend.kernels) Insert(kernel, *table);
   const auto has_kernel = [&](const Schema& schema) { return !(*table)[schema.id].empty(); };
   for (const rt::Kernel& kernel : compose::KernelsGiven(has_kernel)) Insert(kernel, *table);
+  // Last, so that no composition is offered on the strength of ATen's kernels.
+  if (rt::AtenServes(type)) {
+    for (const rt::Kernel& kernel : rt::AtenBackend()->kernels) Insert(kernel, *table);
+  }
   return table;
 }
 
@@ -38,10 +43,19 @@ const std::vector<rt::Kernel>& KernelsOf(const Schema& schema, Device::Type type
   std::atomic<const Table*>& published = tables[static_cast<std::size_t>(type)];
   const Table* table = published.load(std::memory_order_acquire);
   if (table == nullptr) {
-    std::unique_ptr<Table> built = BuildTable(backend);
+    std::unique_ptr<Table> built = BuildTable(backend, type);
     if (published.compare_exchange_strong(table, built.get())) table = built.release();
   }
   return (*table)[schema.id];
+}
+
+// What to add to an error that slot 8 might have spared the caller.
+std::string AtenHint(Device::Type type, const Config& config) {
+  const bool other_slot =
+      config.has_implementation_index() && config.implementation_index() != rt::kAtenSlot;
+  if (other_slot || rt::AtenServes(type)) return "";
+  if (rt::AtenBackend() == nullptr) return Concat("; ", rt::AtenAbsence());
+  return Concat("; the ATen backend (slot 8) was built without a stream adapter for ", type);
 }
 
 [[noreturn]] void FailNoKernel(const Schema& schema, const void* args, const rt::Launch& launch,
@@ -57,9 +71,10 @@ const std::vector<rt::Kernel>& KernelsOf(const Schema& schema, Device::Type type
     Fail(Error::Kind::kNotSupported, "cannot run this call on ", type, ": ", Join(reasons, "; "));
   }
   const std::vector<std::size_t> slots = ActiveSlots(schema.name, type);
-  if (slots.empty()) FailValue("there is no implementation for ", type);
-  FailValue("implementation_index must be one of [", Join(slots), "] on ", type, ", but is ",
-            asked);
+  const std::string hint = AtenHint(type, config);
+  if (slots.empty()) FailValue("there is no implementation for ", type, hint);
+  FailValue("implementation_index must be one of [", Join(slots), "] on ", type, ", but is ", asked,
+            hint);
 }
 
 }  // namespace

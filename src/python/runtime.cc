@@ -9,6 +9,7 @@
 #include "python/bindings.h"
 #include "python/tensor.h"
 #include "python/values.h"
+#include "runtime/aten_backend.h"
 #include "runtime/fail.h"
 #include "runtime/registry.h"
 
@@ -126,6 +127,17 @@ nb::list Backends() {
   return backends;
 }
 
+// Where `import torch` would find it, without importing it; empty if nowhere.
+std::string FindTorchFolder() {
+  try {
+    const nb::object spec = nb::module_::import_("importlib.util").attr("find_spec")("torch");
+    const nb::object folder = spec.attr("submodule_search_locations")[0];
+    return nb::bytes(nb::module_::import_("os").attr("fsencode")(folder)).c_str();
+  } catch (const nb::python_error&) {
+    return "";
+  }
+}
+
 void SetThreadCount(nb::handle count) {
   using Limits = std::numeric_limits<int>;
   rt::set_num_threads(static_cast<int>(ParseInteger(count, "count", Limits::min(), Limits::max())));
@@ -148,6 +160,8 @@ void BindRuntime(nb::module_& module) {
   module.def("set_num_threads", SetThreadCount, "count"_a.none(),
              "Sets the threads that CPU operators use, from 1 to 1024.");
   module.def("backends", Backends, "Loads each backend, and says how that went.");
+  rt::HostTorchFolder() = FindTorchFolder();
+  module.def("aten_absence", [] { return Decode(rt::AtenAbsence()); });
 }
 
 }  // namespace infini::python

@@ -47,7 +47,7 @@ void Load(std::string_view name, Entry& entry) {
     return;
   }
   try {
-    LoadBackendLibrary(FileOf(name), entry.backend);
+    entry.status.library = LoadBackendLibrary(FileOf(name), entry.backend);
     entry.status.backend = &entry.backend;
   } catch (const std::exception& error) {
     entry.status.error = error.what();
@@ -68,7 +68,7 @@ const Backend& LoadPlatformBackend(Device::Type type) {
 
 }  // namespace
 
-void LoadBackendLibrary(const std::string& file, Backend& backend) {
+void* LoadBackendLibrary(const std::string& file, Backend& backend) {
   void* library = dlopen((BackendFolder() / file).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) Fail(Error::Kind::kRuntime, dlerror());
   const auto* entry = static_cast<const BackendEntry*>(dlsym(library, "infini_backend"));
@@ -78,12 +78,15 @@ void LoadBackendLibrary(const std::string& file, Backend& backend) {
          INFINI_VERSION);
   }
   entry->initialize(backend);
+  return library;
 }
 
-bool IsInstalled(std::string_view name) {
+bool HasBackendLibrary(const std::string& file) {
   std::error_code unreadable;
-  return fs::exists(BackendFolder() / FileOf(name), unreadable);
+  return fs::exists(BackendFolder() / file, unreadable);
 }
+
+bool IsInstalled(std::string_view name) { return HasBackendLibrary(FileOf(name)); }
 
 std::vector<std::string> InstalledBackends() {
   std::vector<std::string> names;

@@ -11,8 +11,9 @@
 namespace infini::rt {
 
 struct BackendStatus {
-  // Null unless it loaded.
+  // Both null unless it loaded.
   const Backend* backend = nullptr;
+  void* library = nullptr;
   bool installed = false;
   // Why it did not load.
   std::string error;
@@ -30,7 +31,8 @@ inline DeviceRuntime& PlatformRuntime(Device::Type type) { return *PlatformBacke
 INFINI_EXPORT bool HasDevice(Device::Type type);
 
 // Loads `file` from the backends' folder and runs its entry point. For a backend made of several
-// libraries.
-INFINI_EXPORT void LoadBackendLibrary(const std::string& file, Backend& backend);
+// libraries. Returns the handle from `dlopen`.
+INFINI_EXPORT void* LoadBackendLibrary(const std::string& file, Backend& backend);
+INFINI_EXPORT bool HasBackendLibrary(const std::string& file);
 
 }  // namespace infini::rt

@@ -1,0 +1,152 @@
+#include "backends/torch/linked.h"
+
+#include <ATen/ops/from_blob.h>
+#include <c10/core/GradMode.h>
+#include <c10/core/impl/LocalDispatchKeySet.h>
+
+#include <array>
+#include <atomic>
+#include <new>
+#include <string_view>
+
+#include "backends/torch/parts.h"
+#include "runtime/aten_backend.h"
+#include "runtime/fail.h"
+#include "runtime/platforms.h"
+#include "runtime/registry.h"
+#include "runtime/views.h"
+
+namespace infini::aten {
+namespace {
+
+using Kind = Error::Kind;
+
+void RunThroughAdapter(rt::Launch& launch, const Work& work) {
+  static std::array<std::atomic<decltype(rt::Kernel::run)>, rt::kPlatformCount> adapters{};
+  const rt::Device::Type type = launch.device().type();
+  auto& adapter = adapters[static_cast<std::size_t>(type)];
+  if (adapter.load() == nullptr) {
+    rt::Backend library;
+    rt::LoadBackendLibrary(rt::AtenAdapterFile(type), library);
+    adapter = library.kernels.front().run;
+  }
+  adapter.load()(&work, launch);
+}
+
+// ATen has a class for few of its errors. Most are plain, and mostly about an argument.
+Kind KindOf(const c10::Error& error, std::string_view message) {
+  const auto says = [&](std::string_view words) { return message.find(words) != message.npos; };
+  if (dynamic_cast<const c10::OutOfMemoryError*>(&error) || says("can't allocate memory")) {
+    return Kind::kOutOfMemory;
+  }
+  if (dynamic_cast<const c10::NotImplementedError*>(&error) || says("not implemented for")) {
+    return Kind::kNotSupported;
+  }
+  if (dynamic_cast<const c10::TypeError*>(&error) || says("dtype") || says("scalar type") ||
+      says("can't be cast to")) {
+    return Kind::kInvalidType;
+  }
+  if (says("INTERNAL ASSERT") || says("CUDA error") || says("HIP error") || says("MUSA error") ||
+      says("_STATUS_") || says("CNRT error") || says("CNNL error")) {
+    return Kind::kRuntime;
+  }
+  return Kind::kInvalidValue;
+}
+
+[[noreturn]] void Translate(const c10::Error& error) {
+  std::string_view message = error.msg();
+  // The dispatcher goes on for pages about the kernels that it does have.
+  message = message.substr(0, message.find(" This could be because the operator"));
+  message = message.substr(0, message.find("\nException raised from"));
+  Fail(KindOf(error, message), message);
+}
+
+// The same memory with every stride positive, and the axes that this reverses.
+struct Ascending {
+  at::Tensor tensor;
+  at::DimVector reversed;
+};
+
+Ascending AscendingView(const rt::TensorView& view) {
+  Ascending result;
+  const at::DimVector sizes(view.shape().begin(), view.shape().end());
+  at::DimVector strides(view.strides().begin(), view.strides().end());
+  std::int64_t offset = 0;
+  for (std::int64_t axis = 0; axis < rt::Rank(view); ++axis) {
+    if (strides[axis] >= 0) continue;
+    strides[axis] = -strides[axis];
+    if (sizes[axis] < 2 || view.numel() == 0) continue;
+    offset -= (sizes[axis] - 1) * strides[axis];
+    result.reversed.push_back(axis);
+  }
+  const at::Device device = ToAten(view.device());
+  result.tensor = at::for_blob(rt::Address(view, offset), sizes)
+                      .strides(strides)
+                      .options(at::TensorOptions(ToAten(view.dtype())).device(device))
+                      .target_device(device)
+                      .make_tensor();
+  return result;
+}
+
+void Initialize(rt::Backend& backend) {
+  if (AddNativeKernels) AddNativeKernels(backend);
+  if (AddGeneratedKernels) AddGeneratedKernels(backend);
+}
+
+}  // namespace
+
+void Run(rt::Launch& launch, const Work& work) {
+  try {
+    const c10::AutoGradMode no_gradients(false);
+    const c10::impl::ForceDispatchKeyGuard plain_dispatch(
+        c10::DispatchKeySet(c10::DispatchKey::BackendSelect),
+        c10::default_excluded_set | c10::autograd_dispatch_keyset_with_ADInplaceOrView);
+    if (launch.device().type() == rt::Device::Type::kCpu) {
+      work();
+    } else {
+      RunThroughAdapter(launch, work);
+    }
+  } catch (const Error&) {
+    throw;
+  } catch (const c10::Error& error) {
+    Translate(error);
+  } catch (const std::bad_alloc&) {
+    Fail(Kind::kOutOfMemory, "ATen ran out of memory");
+  } catch (const std::exception& error) {
+    Fail(Kind::kRuntime, error.what());
+  }
+}
+
+at::ScalarType ToAten(rt::DataType dtype) {
+  // In the order of `DataType`.
+  static constexpr std::array kTypes = {
+      at::kChar,   at::kShort, at::kInt,      at::kLong,  at::kByte,   at::kUInt16, at::kUInt32,
+      at::kUInt64, at::kHalf,  at::kBFloat16, at::kFloat, at::kDouble, at::kBool};
+  static_assert(kTypes.size() == static_cast<std::size_t>(rt::DataType::kBool) + 1);
+  return kTypes.at(static_cast<std::size_t>(dtype));
+}
+
+at::Device ToAten(const rt::Device& device) {
+  if (device.type() == rt::Device::Type::kCpu) return at::kCPU;
+  const bool is_cuda = rt::kPlatforms.at(static_cast<std::size_t>(device.type())).torch == "cuda";
+  return {is_cuda ? at::kCUDA : at::kPrivateUse1, static_cast<at::DeviceIndex>(device.index())};
+}
+
+at::Tensor ToAten(const rt::TensorView& tensor) {
+  const Ascending view = AscendingView(tensor);
+  return view.reversed.empty() ? view.tensor : view.tensor.flip(view.reversed);
+}
+
+void Store(const rt::TensorView& out, const at::Tensor& value) {
+  const auto [target, reversed] = AscendingView(out);
+  if (!reversed.empty()) {
+    target.copy_(value.expand_as(target).flip(reversed));
+  } else if (value.const_data_ptr() != target.const_data_ptr() || value.dtype() != target.dtype() ||
+             value.sizes() != target.sizes() || value.strides() != target.strides()) {
+    target.copy_(value);
+  }
+}
+
+}  // namespace infini::aten
+
+INFINI_BACKEND(infini::aten::Initialize);

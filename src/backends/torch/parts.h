@@ -1,0 +1,15 @@
+// What the folders native/ and generated/ give to the backend's two libraries.
+#pragma once
+
+#include "runtime/backend.h"
+
+namespace infini::aten {
+
+// In the library without PyTorch: a `Deferred` kernel for each native operator that has slot 8.
+[[gnu::weak]] void OfferNativeKernels(rt::Backend& backend);
+
+// In the library with PyTorch: the kernels that `LinkedKernel` finds by name.
+[[gnu::weak]] void AddNativeKernels(rt::Backend& backend);
+[[gnu::weak]] void AddGeneratedKernels(rt::Backend& backend);
+
+}  // namespace infini::aten
