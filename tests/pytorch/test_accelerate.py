@@ -1,6 +1,8 @@
 """`infini.torch.accelerate`, against the unchanged model."""
 
 import copy
+import subprocess
+import sys
 from collections import Counter
 
 import pytest
@@ -9,8 +11,15 @@ import transformers
 from infini import ops
 from infini.torch import accelerate
 from support.checkpoints import SMALL
+from torch.autograd import forward_ad
+from torch.utils.flop_counter import FlopCounterMode
 
-FAMILIES = ["llama", "qwen2", "qwen3", "glm", "glm4"]
+EXPERTS = {"num_experts_per_tok": 2, "hidden_size": 72, "moe_intermediate_size": 24}
+FAMILIES = {name: {} for name in ("llama", "qwen2", "qwen3", "glm", "glm4")} | {
+    "qwen2_moe": EXPERTS | {"num_experts": 4, "shared_expert_intermediate_size": 24},
+    "qwen3_moe": EXPERTS | {"num_experts": 4, "mlp_only_layers": [0]},
+    "glm4_moe": EXPERTS | {"n_routed_experts": 4},
+}
 KERNELS = ["linear", "rms_norm", "swiglu", "scaled_dot_product_attention"]
 
 TOKENS = torch.arange(2 * 37).view(2, 37) * 3 + 1
@@ -21,7 +30,7 @@ MASK = (torch.arange(37) >= torch.tensor([[0], [11]])).long()
 def model_pair(family, dtype=torch.float32, **options):
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(
-        family, **SMALL, pad_token_id=0, initializer_range=0.2, **options
+        family, **SMALL | options, pad_token_id=0, initializer_range=0.2
     )
     original = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
     return original, accelerate(copy.deepcopy(original))
@@ -39,7 +48,7 @@ def calls(monkeypatch):
 @pytest.mark.parametrize("family", FAMILIES)
 @torch.no_grad()
 def test_logits_and_generation_agree(family, calls):
-    original, ours = model_pair(family)
+    original, ours = model_pair(family, **FAMILIES[family])
     torch.testing.assert_close(ours(TOKENS).logits, original(TOKENS).logits, rtol=0, atol=1e-4)
     assert set(calls) == set(KERNELS)
     for cache in ("dynamic", "static"):
@@ -93,6 +102,74 @@ def test_weights_stay_the_models_own(tmp_path):
     assert reloaded.config._attn_implementation == "sdpa"
     torch.testing.assert_close(twin(TOKENS).logits, reloaded(TOKENS).logits, rtol=0, atol=1e-2)
     torch.testing.assert_close(ours(TOKENS).logits, original(TOKENS).logits, rtol=0, atol=1e-4)
+
+
+def tangent(function, x):
+    with forward_ad.dual_level():
+        return forward_ad.unpack_dual(function(forward_ad.make_dual(x, x))).tangent
+
+
+def flops(function, x):
+    with FlopCounterMode(display=False) as counter:
+        function(x)
+    return counter.get_total_flops()
+
+
+def vmap(function, x):
+    return torch.vmap(function)(x)
+
+
+def hooked_activation(mlp, x):
+    mlp.act_fn.register_forward_hook(lambda module, inputs, result: 2 * result)
+    return mlp(x)
+
+
+def replaced_activation(mlp, x):
+    mlp.act_fn = torch.nn.ReLU()
+    return mlp(x)
+
+
+def sparse_weight(mlp, x):
+    mlp.up_proj.weight = torch.nn.Parameter(mlp.up_proj.weight.to_sparse())
+    return mlp(x)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script.* is deprecated")
+@pytest.mark.parametrize(
+    "use", [tangent, flops, vmap, hooked_activation, replaced_activation, sparse_weight]
+)
+@torch.no_grad()
+def test_what_our_kernels_cannot_serve_works_as_before(use):
+    original, ours = (model.model.layers[0].mlp for model in model_pair("llama"))
+    x = torch.randn(5, SMALL["hidden_size"])
+    torch.testing.assert_close(use(ours, x), use(original, x), rtol=1e-5, atol=1e-4)
+
+
+def test_continuous_batching_still_works():
+    def generated(model):
+        results = model.generate_batch(
+            [[1, 2, 3], [4, 5, 6, 7, 8]],
+            transformers.GenerationConfig(max_new_tokens=4, eos_token_id=-1),
+            transformers.ContinuousBatchingConfig(num_blocks=8, max_batch_tokens=32),
+            progress_bar=False,
+        )
+        return sorted(result.generated_tokens for result in results.values())
+
+    original, ours = map(generated, model_pair("llama"))
+    assert ours == original
+    assert list(map(len, ours)) == [4, 4]
+
+
+@pytest.mark.full
+def test_a_pickled_model_runs_in_a_new_process(tmp_path):
+    original, ours = model_pair("llama")
+    torch.save((ours, TOKENS, MASK, original(TOKENS, MASK).logits), tmp_path / "saved.pt")
+    script = (
+        "import torch; torch.set_grad_enabled(False)\n"
+        "model, tokens, mask, logits = torch.load('saved.pt', weights_only=False)\n"
+        "torch.testing.assert_close(model(tokens, mask).logits, logits, rtol=0, atol=1e-4)"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 
 
 def test_another_kind_of_model_is_refused():

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from torch import nn
 
@@ -12,23 +12,13 @@ _Model = TypeVar("_Model", bound=nn.Module)
 _FAMILIES = {
     "llama": ("Llama", False),
     "qwen2": ("Qwen2", False),
+    "qwen2_moe": ("Qwen2Moe", False),
     "qwen3": ("Qwen3", False),
+    "qwen3_moe": ("Qwen3Moe", False),
     "glm": ("Glm", True),
     "glm4": ("Glm4", True),
+    "glm4_moe": ("Glm4Moe", False),
 }
-
-
-def _use_our_attention(model: Any) -> None:
-    from transformers import AttentionInterface, AttentionMaskInterface
-    from transformers.masking_utils import sdpa_mask
-
-    from ._layers import attention
-
-    AttentionInterface.register("infini", attention)
-    AttentionMaskInterface.register("infini", sdpa_mask)
-    # Any other was chosen for something of its own, such as returning the weights.
-    if model.config._attn_implementation == "sdpa":
-        model.set_attn_implementation("infini")
 
 
 def accelerate(model: _Model) -> _Model:
@@ -46,10 +36,13 @@ def accelerate(model: _Model) -> _Model:
             f"{', '.join(_FAMILIES)}, but is a {type(model).__name__} with model_type {family!r}"
         )
     prefix, fused = _FAMILIES[family]
-    forwards: dict[str, Callable[..., Any]] = {f"{prefix}RMSNorm": _layers.rms_norm}
-    if config.hidden_act in ("silu", "swish"):
-        forwards[f"{prefix}MLP"] = _layers.fused_mlp if fused else _layers.mlp
-    _use_our_attention(model)
+    forwards: dict[str, Callable[..., Any]] = {
+        f"{prefix}RMSNorm": _layers.rms_norm,
+        f"{prefix}MLP": _layers.fused_mlp if fused else _layers.mlp,
+    }
+    # Any other was chosen for something of its own, such as returning the weights.
+    if config._attn_implementation == "sdpa":
+        cast(Any, model).set_attn_implementation("infini")
     for module in model.modules():
         kind = type(module)
         forward: Callable[..., Any] | None = _layers.linear if kind is nn.Linear else None
@@ -58,4 +51,8 @@ def accelerate(model: _Model) -> _Model:
         # A module with a `forward` of its own has been changed already, by us or by another.
         if forward is not None and "forward" not in vars(module):
             module.forward = partial(forward, module)
+        if hasattr(kind, "init_continuous_batching"):
+            vars(module)["init_continuous_batching"] = partial(
+                _layers.init_continuous_batching, module
+            )
     return model

@@ -7,10 +7,16 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd import forward_ad
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.activations import SiLUActivation
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import sdpa_mask
 
 from infini import ops
 
 _PLAIN_TYPES = (Tensor, nn.Parameter)
+_SILU_TYPES = (SiLUActivation, nn.SiLU)
 _DTYPES = (torch.float32, torch.bfloat16, torch.float16)
 
 # With matrix units, which we do not use, PyTorch multiplies many 16-bit rows faster than we do.
@@ -25,16 +31,28 @@ _MATRIX_UNIT_DTYPES = {
 }
 
 
+def _intercepted() -> bool:
+    """Whether something needs to see PyTorch's operators run, to record or to change them."""
+    return bool(
+        torch.compiler.is_compiling()
+        or torch.is_autocast_enabled("cpu")
+        or torch._C._is_tracing()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+        or forward_ad._current_level >= 0
+    )
+
+
 def _serves(first: Tensor, *others: Tensor | None) -> bool:
-    if torch.compiler.is_compiling() or first.dtype not in _DTYPES:
-        return False
-    if torch.is_autocast_enabled("cpu") or torch.jit.is_tracing():  # type: ignore[attr-defined,no-untyped-call]
+    if first.dtype not in _DTYPES or _intercepted():
         return False
     records = torch.is_grad_enabled()
     for tensor in (first, *others):
         if tensor is not None and not (
             type(tensor) in _PLAIN_TYPES
             and tensor.is_cpu
+            and tensor.layout is torch.strided
+            and not tensor.is_nested
             and tensor.dtype is first.dtype
             and not (records and tensor.requires_grad)
         ):
@@ -48,10 +66,9 @@ def _suits(dtype: torch.dtype, rows: int) -> bool:
 
 def linear(module: nn.Linear, input: Tensor) -> Tensor:
     weight, bias = module.weight, module.bias
-    shape = input.shape[:-1]
-    if not (_serves(input, weight, bias) and _suits(input.dtype, shape.numel())):
+    if not (_serves(input, weight, bias) and _suits(input.dtype, input.shape[:-1].numel())):
         return nn.Linear.forward(module, input)
-    out = input.new_empty((*shape, weight.shape[0]))
+    out = input.new_empty((*input.shape[:-1], weight.shape[0]))
     ops.linear(input, weight, bias, out)
     return out
 
@@ -66,7 +83,8 @@ def rms_norm(module: Any, hidden_states: Tensor) -> Any:
 
 
 def _gated(gate: Tensor, up: Tensor, activation: nn.Module) -> Any:
-    if not _serves(gate, up):
+    hooked = activation._forward_hooks or activation._forward_pre_hooks
+    if hooked or type(activation) not in _SILU_TYPES or not _serves(gate, up):
         return activation(gate) * up
     out = up.new_empty(up.shape)
     ops.swiglu(up, gate, out)
@@ -100,8 +118,6 @@ def attention(
     additive = attention_mask is not None and attention_mask.dtype is not torch.bool
     served = _serves(query, key, value, attention_mask if additive else None)
     if unusual or not served or not _suits(query.dtype, queries):
-        from transformers.integrations.sdpa_attention import sdpa_attention_forward
-
         return sdpa_attention_forward(
             module, query, key, value, attention_mask, dropout, scaling, is_causal, **options
         )
@@ -113,3 +129,15 @@ def attention(
         query, key, value, attention_mask, 0.0, causal, scaling, True, out.transpose(1, 2)
     )
     return out, None
+
+
+def init_continuous_batching(model: Any, *args: Any, **kwargs: Any) -> Any:
+    """Continuous batching accepts only Transformers' own attention implementations."""
+    if model.config._attn_implementation == "infini":
+        model.set_attn_implementation("sdpa")
+    return type(model).init_continuous_batching(model, *args, **kwargs)
+
+
+# On import, because that is all that unpickling a model in a new process does.
+AttentionInterface.register("infini", attention)
+AttentionMaskInterface.register("infini", sdpa_mask)
