@@ -16,7 +16,7 @@ def _define(operator: str, overload: str, signature: str, written: list[str]) ->
     def kernel(*args: object) -> None:
         getattr(ops, operator)(*args)
 
-    name = f"infini::{operator}.{overload}".removesuffix(".")
+    name = f"infini::{operator}.{overload}".removesuffix(".default")
     definition = torch.library.custom_op(name, kernel, mutates_args=written, schema=signature)
     definition.register_fake(_nothing)
 

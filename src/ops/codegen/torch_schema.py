@@ -1,7 +1,6 @@
 """The operators in the schema language of `torch.library`, as JSON."""
 
 import json
-from collections.abc import Iterator
 
 from schema.model import Operator, Overload, Type
 
@@ -38,20 +37,15 @@ def _signature(overload: Overload) -> str:
     return f"({', '.join(declared)}) -> ()"
 
 
-def _entries(operator: Operator) -> Iterator[dict[str, object]]:
-    """The first overload is the default. Each other is named for the first field that it adds."""
-    seen: set[str] = set()
-    for overload in operator.overloads:
-        fields = [parameter.field.name for parameter in overload.parameters]
-        added = [name for name in fields if name not in seen]
-        yield {
+def table(operators: list[Operator]) -> str:
+    entries = [
+        {
             "operator": operator.name,
-            "overload": (added[0] if added else f"of_{len(fields)}") if seen else "",
+            "overload": overload.name,
             "signature": _signature(overload),
             "written": _written(overload),
         }
-        seen.update(fields)
-
-
-def table(operators: list[Operator]) -> str:
-    return json.dumps([entry for operator in operators for entry in _entries(operator)], indent=1)
+        for operator in operators
+        for overload in operator.overloads
+    ]
+    return json.dumps(entries, indent=1)

@@ -50,12 +50,12 @@ OPERATORS = [
         _OUT,
         output("softmax_lse", "f32 `[H, total_q]`: log-sum-exp of the scores.", optional=True),
         output("s_dmask", "Empty, in the dtype of `q`.", optional=True),
-        overloads=[
-            "q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, out",
-            "q, k, v, cu_seqlens_q, cu_seqlens_k, alibi_slopes?, block_table?, max_seqlen_q, "
-            "max_seqlen_k, dropout_p, softmax_scale?, causal, window_size, softcap, deterministic, "
-            "return_attn_probs, out, softmax_lse?, s_dmask?",
-        ],
+        overloads={
+            "default": "q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, out",
+            "general": "q, k, v, cu_seqlens_q, cu_seqlens_k, alibi_slopes?, block_table?, "
+            "max_seqlen_q, max_seqlen_k, dropout_p, softmax_scale?, causal, window_size, softcap, "
+            "deterministic, return_attn_probs, out, softmax_lse?, s_dmask?",
+        },
         indexed=True,
     ),
     Operator(
@@ -97,16 +97,19 @@ OPERATORS = [
         flag("return_softmax_lse", "Whether `softmax_lse` is given.", default=False),
         _OUT,
         output("softmax_lse", "f32 `[B, H, Sq]`: log-sum-exp of the scores.", optional=True),
-        overloads=[
-            "q, k_cache, v_cache, out",
-            *(
-                f"q, k_cache, v_cache, k?, v?, rotary_cos?, rotary_sin?, {lengths}, "
+        overloads={
+            "default": "q, k_cache, v_cache, out",
+            **{
+                name: f"q, k_cache, v_cache, k?, v?, rotary_cos?, rotary_sin?, {lengths}, "
                 "cache_batch_idx?, cache_leftpad?, block_table?, alibi_slopes?, softmax_scale?, "
                 "causal, window_size, softcap, rotary_interleaved, num_splits, "
                 "return_softmax_lse, out, softmax_lse?"
-                for lengths in ("cache_seqlens?", "cache_seqlens:cache_seqlen")
-            ),
-        ],
+                for name, lengths in (
+                    ("general", "cache_seqlens?"),
+                    ("same_length", "cache_seqlens:cache_seqlen"),
+                )
+            },
+        },
         indexed=True,
     ),
     Operator(
@@ -128,10 +131,11 @@ OPERATORS = [
         real("scale", "`E^-0.5` if absent.", optional=True),
         flag("enable_gqa", "Lets Hk divide H; otherwise it is H or 1.", default=False),
         output("out", "`[..., H, L, Ev]`, in the dtype of `query`."),
-        overloads=[
-            "query, key, value, out",
-            "query, key, value, attn_mask?, dropout_p=, is_causal=, scale?, enable_gqa=, out",
-        ],
+        overloads={
+            "default": "query, key, value, out",
+            "general": "query, key, value, attn_mask?, dropout_p=, is_causal=, scale?, "
+            "enable_gqa=, out",
+        },
         allocating=True,
     ),
 ]

@@ -16,7 +16,7 @@ OPERATORS = [
         _OTHER,
         scalar("alpha", "A whole number where the tensors hold integers.", default=1),
         output("out", "The dtype of `input`."),
-        overloads=["input, other, out", "input, other, alpha, out"],
+        overloads={"default": "input, other, out", "alpha": "input, other, alpha, out"},
         allocating=True,
     ),
     Operator(

@@ -84,7 +84,7 @@ OPERATORS = [
             optional=True,
         ),
         output("output", "`[T, E]`, in the dtype of `input`."),
-        overloads=["input, output", "input, topk_ids?, expert_map?, output"],
+        overloads={"default": "input, output", "topk_ids": "input, topk_ids?, expert_map?, output"},
         indexed=True,
     ),
 ]

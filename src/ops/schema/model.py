@@ -1,10 +1,11 @@
 """The vocabulary in which operators are declared."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
+from itertools import starmap
 
 
 class Type(Enum):
@@ -79,6 +80,8 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Overload:
+    # What follows the operator's name under `torch.ops.infini`, and so in exported programs.
+    name: str
     parameters: tuple[Parameter, ...]
 
     def __str__(self) -> str:
@@ -89,8 +92,8 @@ class Operator:
     """An operator's name, meaning, fields and overloads.
 
     An overload lists its parameters: `name` is required, `name?` may be None or left out, `name=`
-    may be left out, and `name:field` fills a field of another name. With no `overloads` there is
-    one, of all the fields in order.
+    may be left out, and `name:field` fills a field of another name. `overloads` holds them by
+    name. Without it there is one, "default", of all the fields in order.
 
     `indexed` operators have a `CheckIndices` for the indices held in their tensors, and
     `allocating` ones a `DescribeOutput`, which gives C++ the form that returns its result.
@@ -101,7 +104,7 @@ class Operator:
         name: str,
         doc: str,
         *fields: Field,
-        overloads: Sequence[str] = (),
+        overloads: Mapping[str, str] | None = None,
         indexed: bool = False,
         allocating: bool = False,
     ) -> None:
@@ -113,15 +116,15 @@ class Operator:
         self.allocating = allocating
         everything = ", ".join(field.name + "?" * field.optional for field in fields)
         self.overloads = sorted(
-            map(self._parse_overload, overloads or [everything]),
+            starmap(self._parse_overload, (overloads or {"default": everything}).items()),
             key=lambda overload: sum(p.field.holds_tensors for p in overload.parameters),
         )
 
-    def _parse_overload(self, listing: str) -> Overload:
+    def _parse_overload(self, overload_name: str, listing: str) -> Overload:
         fields = {field.name: field for field in self.fields}
         parameters = []
         for word in listing.split(", "):
             name, _, field_name = word.rstrip("?=").partition(":")
             field = fields[field_name or name]
             parameters.append(Parameter(name, field, word[-1] == "?", word[-1] in "?="))
-        return Overload(tuple(parameters))
+        return Overload(overload_name, tuple(parameters))

@@ -30,11 +30,12 @@ OPERATORS = [
         flag("scale_grad_by_freq", "No effect."),
         flag("sparse", "No effect."),
         output("out", "`[*input.shape, E]`, in the dtype of `weight`."),
-        overloads=[
-            "input, weight, out",
-            "input, weight, padding_idx?, max_norm?, norm_type, scale_grad_by_freq, sparse, out",
-            "input, weight, padding_idx, scale_grad_by_freq, sparse, out",
-        ],
+        overloads={
+            "default": "input, weight, out",
+            "max_norm": "input, weight, padding_idx?, max_norm?, norm_type, "
+            "scale_grad_by_freq, sparse, out",
+            "padding_idx": "input, weight, padding_idx, scale_grad_by_freq, sparse, out",
+        },
         indexed=True,
         allocating=True,
     ),
@@ -52,7 +53,7 @@ OPERATORS = [
         scalar("value", "Within the range of an integer dtype, for which it is truncated."),
         tensor("value_tensor", "0-d; converts as in `cast`.", optional=True, host=True),
         output("out", "Any dtype."),
-        overloads=["input, value, out", "input, value:value_tensor, out"],
+        overloads={"default": "input, value, out", "tensor": "input, value:value_tensor, out"},
     ),
     *(
         Operator(

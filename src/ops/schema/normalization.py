@@ -9,7 +9,7 @@ OPERATORS = [
         tensor("weight", "`[E]`, in any float dtype."),
         real("eps", "0 or more.", default=1e-6, cpp_type="float"),
         output("out", "The shape and dtype of `input`."),
-        overloads=["input, weight, out", "input, weight, eps, out"],
+        overloads={"default": "input, weight, out", "eps": "input, weight, eps, out"},
     ),
     Operator(
         "fused_add_rms_norm",
@@ -34,10 +34,10 @@ OPERATORS = [
         real("eps", "0 or more.", default=1e-6, cpp_type="float"),
         output("out", "The shape and dtype of `input`."),
         output("residual_out", "The shape and dtype of `input`."),
-        overloads=[
-            "input, residual, weight, out, residual_out",
-            "input, residual, weight, eps?, out, residual_out",
-        ],
+        overloads={
+            "default": "input, residual, weight, out, residual_out",
+            "eps": "input, residual, weight, eps?, out, residual_out",
+        },
     ),
     Operator(
         "layer_norm",
@@ -50,7 +50,10 @@ OPERATORS = [
         tensor("bias", "`[E]`, in any float dtype; zeros if absent.", optional=True),
         real("eps", "0 or more.", default=1e-5, cpp_type="float"),
         output("out", "The shape and dtype of `input`."),
-        overloads=["input, weight?, bias?, out", "input, weight?, bias?, eps, out"],
+        overloads={
+            "default": "input, weight?, bias?, out",
+            "eps": "input, weight?, bias?, eps, out",
+        },
     ),
     Operator(
         "silu_and_mul",
@@ -65,7 +68,7 @@ OPERATORS = [
         tensor("input", "Float `[..., 2d]`."),
         APPROXIMATE,
         output("out", "`[..., d]`, in the dtype of `input`."),
-        overloads=["input, out", "input, approximate, out"],
+        overloads={"default": "input, out", "approximate": "input, approximate, out"},
     ),
     Operator(
         "swiglu",

@@ -12,7 +12,10 @@ OPERATORS = [
         integer("trans_a", "If not 0, `op(a)` swaps the last two axes.", default=0, cpp_type="int"),
         integer("trans_b", "The same for `b`.", default=0, cpp_type="int"),
         output("y", "`[M, N]` or `[B, M, N]`, in the dtype of `a`."),
-        overloads=["a, b, y", "a, b, c?, alpha?, beta?, trans_a?, trans_b?, y"],
+        overloads={
+            "default": "a, b, y",
+            "general": "a, b, c?, alpha?, beta?, trans_a?, trans_b?, y",
+        },
         allocating=True,
     ),
     Operator(
