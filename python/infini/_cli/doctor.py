@@ -7,7 +7,7 @@ from typing import Any
 
 from infini import _core
 
-_MPI_BACKENDS = ("mpich", "ompi")
+_EXTENSIONS = ("mpich", "ompi", "torch")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,9 +26,11 @@ def run(arguments: argparse.Namespace) -> None:
             "devices": [],
             "details": {},
         }
-        for name in _MPI_BACKENDS
+        for name in _EXTENSIONS
         if name not in installed
     ]
+    if absence := _core.aten_absence():
+        next(backend for backend in backends if backend["name"] == "torch")["error"] = absence
     cpu = next(backend for backend in backends if backend["name"] == "cpu")
     report = {
         "version": _core.__version__,

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <pthread.h>
 
 #include <fstream>
 #include <string>
@@ -41,6 +42,14 @@ template <typename... Parts>
   Fail(Error::Kind::kRuntime, "it was built for PyTorch ", BuiltVersion(), ", but ", parts...);
 }
 
+// GNU OpenMP in a forked child waits for ever for the parent's threads. So they are ended before a
+// fork, and each side starts its own when it next needs them.
+void EndThreadsBeforeForks(void* torch) {
+  static auto* pause = reinterpret_cast<int (*)(int)>(dlsym(torch, "omp_pause_resource_all"));
+  constexpr int kSoftPause = 1;
+  if (pause != nullptr) pthread_atfork([] { pause(kSoftPause); }, nullptr, nullptr);
+}
+
 }  // namespace
 
 std::string_view BuiltVersion() { return INFINI_TORCH_VERSION; }
@@ -60,9 +69,9 @@ void LoadTorch() {
   // As `import torch` does, which may follow. A failure that matters recurs below.
   dlopen((libraries / "libtorch_global_deps.so").c_str(), RTLD_NOW | RTLD_GLOBAL);
   // The whole of it: ATen looks for its accelerator's library once, and remembers not finding it.
-  if (dlopen((libraries / "libtorch.so").c_str(), RTLD_LAZY | RTLD_LOCAL) == nullptr) {
-    Fail(Error::Kind::kRuntime, dlerror());
-  }
+  void* torch = dlopen((libraries / "libtorch.so").c_str(), RTLD_LAZY | RTLD_LOCAL);
+  if (torch == nullptr) Fail(Error::Kind::kRuntime, dlerror());
+  EndThreadsBeforeForks(torch);
 }
 
 }  // namespace infini::aten

@@ -1,5 +1,6 @@
 #include "backends/torch/linked.h"
 
+#include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
 #include <c10/core/GradMode.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
@@ -28,6 +29,10 @@ void RunThroughAdapter(rt::Launch& launch, const Work& work) {
   if (adapter.load() == nullptr) {
     rt::Backend library;
     rt::LoadBackendLibrary(rt::AtenAdapterFile(type), library);
+    // PyTorch sets a device type up on its first allocation, which a borrowed tensor is not.
+    const auto allocate = [&] { at::empty({0}, ToAten(launch.device())); };
+    const Work set_up = allocate;
+    library.kernels.front().run(&set_up, launch);
     adapter = library.kernels.front().run;
   }
   adapter.load()(&work, launch);
