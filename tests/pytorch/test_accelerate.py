@@ -20,7 +20,7 @@ FAMILIES = {name: {} for name in ("llama", "qwen2", "qwen3", "glm", "glm4")} | {
     "qwen3_moe": EXPERTS | {"num_experts": 4, "mlp_only_layers": [0]},
     "glm4_moe": EXPERTS | {"n_routed_experts": 4},
 }
-KERNELS = ["linear", "rms_norm", "swiglu", "scaled_dot_product_attention"]
+KERNELS = ["linear", "rms_norm", "swiglu", "rotary_embedding", "scaled_dot_product_attention"]
 
 TOKENS = torch.arange(2 * 37).view(2, 37) * 3 + 1
 # The second prompt is padded on the left.

@@ -8,7 +8,8 @@ from torch import nn
 
 _Model = TypeVar("_Model", bound=nn.Module)
 
-# By `model_type`: the prefix of the family's classes, and whether it fuses gate and up.
+# By `model_type`: the prefix of the family's classes, and whether it has the layout of dense GLM
+# models: gate and up fused, and neighbours rotated together.
 _FAMILIES = {
     "llama": ("Llama", False),
     "qwen2": ("Qwen2", False),
@@ -26,7 +27,7 @@ def accelerate(model: _Model) -> _Model:
 
     Weights are shared. Calls that need gradients, or are not on the CPU, run the original code.
     """
-    from . import _layers
+    from . import _layers, _rotary
 
     config: Any = getattr(model, "config", None)
     family = getattr(config, "model_type", None)
@@ -35,10 +36,11 @@ def accelerate(model: _Model) -> _Model:
             f"model must be a Transformers model whose model_type is one of "
             f"{', '.join(_FAMILIES)}, but is a {type(model).__name__} with model_type {family!r}"
         )
-    prefix, fused = _FAMILIES[family]
+    prefix, is_glm = _FAMILIES[family]
     forwards: dict[str, Callable[..., Any]] = {
         f"{prefix}RMSNorm": _layers.rms_norm,
-        f"{prefix}MLP": _layers.fused_mlp if fused else _layers.mlp,
+        f"{prefix}MLP": _layers.fused_mlp if is_glm else _layers.mlp,
+        f"{prefix}Attention": partial(_rotary.attention_layer, half_split=not is_glm),
     }
     # Any other was chosen for something of its own, such as returning the weights.
     if config._attn_implementation == "sdpa":

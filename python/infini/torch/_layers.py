@@ -43,7 +43,7 @@ def _intercepted() -> bool:
     )
 
 
-def _serves(first: Tensor, *others: Tensor | None) -> bool:
+def serves(first: Tensor, *others: Tensor | None) -> bool:
     if first.dtype not in _DTYPES or _intercepted():
         return False
     records = torch.is_grad_enabled()
@@ -66,7 +66,7 @@ def _suits(dtype: torch.dtype, rows: int) -> bool:
 
 def linear(module: nn.Linear, input: Tensor) -> Tensor:
     weight, bias = module.weight, module.bias
-    if not (_serves(input, weight, bias) and _suits(input.dtype, input.shape[:-1].numel())):
+    if not (serves(input, weight, bias) and _suits(input.dtype, input.shape[:-1].numel())):
         return nn.Linear.forward(module, input)
     out = input.new_empty((*input.shape[:-1], weight.shape[0]))
     ops.linear(input, weight, bias, out)
@@ -75,7 +75,7 @@ def linear(module: nn.Linear, input: Tensor) -> Tensor:
 
 def rms_norm(module: Any, hidden_states: Tensor) -> Any:
     weight = module.weight
-    if not _serves(hidden_states, weight):
+    if not serves(hidden_states, weight):
         return type(module).forward(module, hidden_states)
     out = torch.empty_like(hidden_states)
     ops.rms_norm(hidden_states, weight, module.variance_epsilon, out)
@@ -84,7 +84,7 @@ def rms_norm(module: Any, hidden_states: Tensor) -> Any:
 
 def _gated(gate: Tensor, up: Tensor, activation: nn.Module) -> Any:
     hooked = activation._forward_hooks or activation._forward_pre_hooks
-    if hooked or type(activation) not in _SILU_TYPES or not _serves(gate, up):
+    if hooked or type(activation) not in _SILU_TYPES or not serves(gate, up):
         return activation(gate) * up
     out = up.new_empty(up.shape)
     ops.swiglu(up, gate, out)
@@ -116,7 +116,7 @@ def attention(
     batch, heads, queries, _ = query.shape
     unusual = dropout or any(options.get(name) is not None for name in ("softcap", "position_bias"))
     additive = attention_mask is not None and attention_mask.dtype is not torch.bool
-    served = _serves(query, key, value, attention_mask if additive else None)
+    served = serves(query, key, value, attention_mask if additive else None)
     if unusual or not served or not _suits(query.dtype, queries):
         return sdpa_attention_forward(
             module, query, key, value, attention_mask, dropout, scaling, is_causal, **options
