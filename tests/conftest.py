@@ -3,6 +3,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support.coverage import skipped_slots  # noqa: E402
 from support.platforms import cpu_details, select_platforms  # noqa: E402
 
 QUICK_EXAMPLES = 25
@@ -19,9 +20,18 @@ def pytest_addoption(parser):
     parser.addoption(
         "--full", action="store_true", help="also run the long sweeps, and more random examples"
     )
+    parser.addoption(
+        "--skip-slots",
+        nargs="+",
+        type=int,
+        default=[],
+        metavar="SLOT",
+        help="slots for the conformance suite to leave out",
+    )
 
 
 def pytest_configure(config):
+    skipped_slots.update(config.getoption("skip_slots"))
     if names := config.getoption("devices"):
         select_platforms(names)
     hypothesis.settings.register_profile(

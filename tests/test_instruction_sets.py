@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from support.coverage import ATEN_SLOT
 from support.platforms import cpu_details
 
 OPS = Path(__file__).parent / "ops"
@@ -30,6 +31,7 @@ def rerun(instruction_set, full):
     tests = WHAT_DIFFERS_IN_A_FAMILY if related else OPS
     command = [sys.executable, "-m", "pytest", tests, "-p", "no:cacheprovider", "--devices", "cpu"]
     command += [f"--ignore={path}" for path in THE_SAME_FOR_EVERY_SET]
+    command += ["--skip-slots", str(ATEN_SLOT)]
     command += ["--full"] * full
     environment = os.environ | {"INFINI_CPU_ISA": instruction_set}
     return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)

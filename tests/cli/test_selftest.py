@@ -8,7 +8,7 @@ import infini
 import numpy as np
 import pytest
 from infini._cli import selftest_cases
-from support.coverage import served
+from support.coverage import ATEN_SLOT, served
 
 WITHOUT_TEST_TOOLS = """
 import sys
@@ -39,7 +39,8 @@ def test_it_passes_and_covers_all_that_the_device_serves(device, tmp_path):
     report = json.loads(process.stdout)
     assert report["passed"]
     covered = {(device, x["operator"], x["slot"], x["dtype"]) for x in report["results"]}
-    assert covered == {entry for entry in served() if entry[0] == device}
+    # Hiding PyTorch disables the ATen backend.
+    assert covered == {x for x in served() if x[0] == device and x[2] != ATEN_SLOT}
 
 
 def test_the_table_has_versions_the_device_and_a_row_for_each_slot(selftest):

@@ -296,8 +296,3 @@ def test_integers_need_a_whole_alpha(device, alpha):
 def test_fill_needs_a_value_that_fits_an_integer_dtype(device, dtype, value):
     case, arguments = plain_call("fill", device, dtype)
     assert_refused(case, arguments | {"value": value}, ValueError, "value")
-
-
-@pytest.mark.parametrize("operator", [VARLEN, SDPA])
-def test_dropout_is_not_implemented(device, operator):
-    assert_changes_refused(device, operator, {"dropout_p": 0.1}, NotImplementedError)

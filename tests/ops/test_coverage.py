@@ -1,9 +1,12 @@
 """The build serves exactly what docs/coverage.md says, so that no test passes by skipping."""
 
+import os
+
+import infini._core
 import infini.ops
 import pytest
 from support.case import Case
-from support.coverage import class_of, served
+from support.coverage import class_of, served, skipped_slots
 from support.dtypes import ALL
 from support.plain_calls import PLAIN_CALLS
 
@@ -16,6 +19,13 @@ def test_every_operator_is_in_the_table_and_has_a_plain_call():
     }
     assert built == {class_of(operator).__name__ for operator in PLAIN_CALLS}
     assert {operator for _, operator, _, _ in served()} == set(PLAIN_CALLS)
+
+
+def test_the_aten_backend_is_there_to_be_tested():
+    absence = infini._core.aten_absence()
+    if absence and os.environ.get("INFINI_REQUIRE_PACKAGES") != "1":
+        pytest.skip(absence)
+    assert not absence
 
 
 def accepts(operator, device, slot, dtype):
@@ -31,6 +41,7 @@ def accepts(operator, device, slot, dtype):
 def test_slots_and_dtypes_are_those_of_the_table(device, operator):
     listed = {entry[2:] for entry in served() if entry[:2] == (device, operator)}
     slots = class_of(operator).active_implementation_indices(device)
+    slots = [slot for slot in slots if slot not in skipped_slots]
     assert slots == sorted({slot for slot, _ in listed})
     tried = [(slot, dtype) for slot in slots for dtype in ALL]
     assert {pair for pair in tried if accepts(operator, device, *pair)} == listed

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from support.coverage import ATEN_SLOT, served
 from support.dtypes import ALL, INTEGERS
 from support.plain_calls import PLAIN_CALLS, plain_call
 from support.tensors import Tensor, map_tensors, tensors_of
@@ -120,7 +121,7 @@ class Mutator:
         return self.huge(arguments) if self.choice((False, False, False, True)) else arguments
 
 
-def fuzz(operator, rounds, last_call):
+def fuzz(operator, slot, rounds, last_call):
     # Processor time, which a busy machine does not use up. It ends a call that never would.
     resource.setrlimit(resource.RLIMIT_CPU, (5 + rounds // 100,) * 2)
     case, plain = plain_call(operator, "cpu")
@@ -129,7 +130,7 @@ def fuzz(operator, rounds, last_call):
         arguments = Mutator(case, seed).mutated(plain)
         last_call.value = repr(arguments).encode()
         try:
-            case.run(arguments)
+            case.run(arguments, slot)
         except (TypeError, ValueError, NotImplementedError) as error:
             if not str(error).startswith(f"{operator}: "):
                 raise
@@ -139,12 +140,16 @@ def fuzz(operator, rounds, last_call):
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
 @pytest.mark.parametrize("operator", PLAIN_CALLS)
-def test_mutated_calls(operator, pytestconfig):
+@pytest.mark.parametrize("slot", [0, pytest.param(ATEN_SLOT, marks=pytest.mark.full)])
+def test_mutated_calls(operator, slot, pytestconfig):
     """In a process of its own, so that a crash is a failure that shows the call."""
-    context = multiprocessing.get_context("fork")
+    if ("cpu", operator, slot) not in {entry[:3] for entry in served()}:
+        pytest.skip(f"{operator} has no slot {slot} here")
+    # PyTorch's threads do not survive a fork.
+    context = multiprocessing.get_context("spawn" if slot == ATEN_SLOT else "fork")
     last_call = context.RawArray("c", 2**14)
     rounds = ROUNDS[pytestconfig.getoption("full")]
-    process = context.Process(target=fuzz, args=(operator, rounds, last_call))
+    process = context.Process(target=fuzz, args=(operator, slot, rounds, last_call))
     process.start()
     process.join()
     assert process.exitcode == 0, last_call.value.decode()

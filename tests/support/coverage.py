@@ -1,12 +1,17 @@
 """The table in docs/coverage.md: what each platform serves, and in which slot."""
 
 import functools
+import itertools
 from pathlib import Path
 
 import infini.ops
 
 from support.dtypes import ALL
+from support.platforms import aten_platforms
 
+ATEN_SLOT = 8
+# Those named in `--skip-slots`.
+skipped_slots = set()
 _PAGE = Path(__file__).parents[2] / "docs" / "coverage.md"
 
 
@@ -17,13 +22,15 @@ def class_of(operator):
 @functools.cache
 def served():
     """A set of (platform, operator, slot, dtype)."""
-    rows = [line for line in _PAGE.read_text(encoding="utf-8").splitlines() if line.startswith("|")]
-    entries = set()
+    first_section = _PAGE.read_text(encoding="utf-8").partition("\n## ")[0]
+    rows = [line for line in first_section.splitlines() if line.startswith("|")]
+    entries, with_aten = set(), aten_platforms()
     for row in rows[2:]:
         cells = (cell.replace(",", " ").split() for cell in row.replace("`", "").split("|")[1:-1])
         [platform], [slot], dtypes, operators = cells
-        for dtype in ALL if dtypes == ["all"] else dtypes:
-            entries.update((platform, operator, int(slot), dtype) for operator in operators)
+        platforms = with_aten if platform == "any" else [platform]
+        dtypes = ALL if dtypes == ["all"] else dtypes
+        entries.update(itertools.product(platforms, operators, {int(slot)} - skipped_slots, dtypes))
     return entries
 
 

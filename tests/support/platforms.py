@@ -31,5 +31,16 @@ def select_platforms(names):
     return list(dict.fromkeys(chosen))
 
 
+def aten_platforms():
+    """Those on which slot 8 runs: none without the ATen backend."""
+    if infini._core.aten_absence():
+        return []
+    return _details("torch")["platforms"].split(", ")
+
+
 def cpu_details():
-    return next(each["details"] for each in infini._core.backends() if each["name"] == "cpu")
+    return _details("cpu")
+
+
+def _details(backend):
+    return next(each["details"] for each in infini._core.backends() if each["name"] == backend)

@@ -1,12 +1,15 @@
 // The attention operators, reduced to `Sequence`s.
 
 #include <algorithm>
+#include <string>
 
 #include "ops/checks.h"
 #include "ops/compositions/attend.h"
 #include "ops/compositions/forms.h"
 #include "ops/compositions/rotate.h"
 #include "ops/kv_lengths.h"
+#include "runtime/aten_backend.h"
+#include "runtime/fail.h"
 
 namespace infini::ops::compose {
 namespace {
@@ -171,10 +174,16 @@ void DotProductAttention(const ScaledDotProductAttentionArgs& args, Composer& c)
   }
 }
 
-constexpr const char* kNoDropout = "takes only a dropout_p of 0";
+// This is the last slot to decline, so it says what would accept.
+const char* NoDropout() {
+  static const std::string reason =
+      Concat("takes only a dropout_p of 0; dropout needs slot 8",
+             rt::AtenBackend() == nullptr ? ", but " : "", rt::AtenAbsence());
+  return reason.c_str();
+}
 
 const char* DeclinesVarlen(const FlashAttnVarlenFuncArgs& args, const rt::Launch& launch) {
-  return args.dropout_p > 0 ? kNoDropout : DeclinesCapture(launch);
+  return args.dropout_p > 0 ? NoDropout() : DeclinesCapture(launch);
 }
 
 const char* DeclinesKvcache(const FlashAttnWithKvcacheArgs& args, const rt::Launch& launch) {
@@ -185,7 +194,7 @@ const char* DeclinesKvcache(const FlashAttnWithKvcacheArgs& args, const rt::Laun
 
 const char* DeclinesDotProduct(const ScaledDotProductAttentionArgs& args,
                                const rt::Launch& /*launch*/) {
-  return args.dropout_p > 0 ? kNoDropout : nullptr;
+  return args.dropout_p > 0 ? NoDropout() : nullptr;
 }
 
 }  // namespace

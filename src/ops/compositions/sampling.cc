@@ -1,10 +1,10 @@
 // Sampling as a sort, a running sum, and counts of the sums below a threshold.
 
 #include <algorithm>
-#include <random>
 
 #include "ops/args/top_k_top_p_sampling_from_logits.h"
 #include "ops/compositions/forms.h"
+#include "ops/sampling_generator.h"
 #include "runtime/dtypes.h"
 
 namespace infini::ops::compose {
@@ -69,17 +69,6 @@ Tensor Draw(Composer& c, const Ranking& ranking, const Filters& filters, bool jo
   return last_of(ranking.tokens, reaching(c.Mul(kept_mass, c.Upload(filters.uniform)), kept));
 }
 
-std::mt19937 Generator(const Args& args) {
-  const auto fresh_seed = [] {
-    std::random_device entropy;
-    return std::uint64_t{entropy()} << 32 | entropy();
-  };
-  const std::uint64_t seed = args.seed ? *args.seed : fresh_seed();
-  const std::uint64_t offset = args.offset.value_or(0);
-  std::seed_seq words{seed, seed >> 32, offset, offset >> 32};
-  return std::mt19937(words);
-}
-
 double RealAt(const Tensor& vector, Index i) {
   const void* element = vector[i].data();
   if (vector.dtype() == DataType::kFloat64) return *static_cast<const double*>(element);
@@ -107,7 +96,7 @@ void Sample(const Args& args, Composer& c) {
     return {c.Gather(shared->tokens, rows), c.Gather(shared->masses, rows),
             c.Gather(shared->possible, rows)};
   };
-  std::mt19937 generator = Generator(args);
+  SamplingGenerator generator(args);
   for (Index first = 0; first < outputs; first += step) {
     const Composer::Scope scope(c);
     const Index count = std::min(step, outputs - first);
@@ -117,7 +106,7 @@ void Sample(const Args& args, Composer& c) {
       const double p = RealAt(top_p, output);
       filters.k.push_back(static_cast<float>(k > 0 ? std::min(k, vocabulary) : vocabulary));
       filters.p.push_back(p > 0 && p < 1 ? static_cast<float>(p) : 2);
-      filters.uniform.push_back(static_cast<float>((generator() >> 8) + 1) * 0x1p-24F);
+      filters.uniform.push_back(generator());
     }
     const Tensor tokens = Draw(c, rank(first, count), filters, args.filter_apply_order == "joint");
     c.Store(Reshape(tokens, {count}), Narrow(args.out, 0, first, count));

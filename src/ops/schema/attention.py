@@ -1,5 +1,11 @@
 from .model import Operator, flag, integer, integers, output, real, tensor
 
+_DROPOUT = real(
+    "dropout_p",
+    "In `[0, 1)`: the share of weights to drop. Above 0 it needs slot 8, and draws from PyTorch's "
+    "generator.",
+    default=0.0,
+)
 _ALIBI_SLOPES = tensor(
     "alibi_slopes", "f32 `[H]` or `[B, H]`; adds `-slope * abs(p - j)`.", optional=True
 )
@@ -43,9 +49,9 @@ OPERATORS = [
         _BLOCK_TABLE,
         integer("max_seqlen_q", "At least the largest query count."),
         integer("max_seqlen_k", "At least the largest key count."),
-        real("dropout_p", "In `[0, 1)`. Native kernels take only 0.", default=0.0),
+        _DROPOUT,
         *_SCORE_OPTIONS,
-        flag("deterministic", "No effect: results always repeat.", default=False),
+        flag("deterministic", "No effect: without dropout, results repeat.", default=False),
         flag("return_attn_probs", "Whether the last two outputs are given.", default=False),
         _OUT,
         output("softmax_lse", "f32 `[H, total_q]`: log-sum-exp of the scores.", optional=True),
@@ -126,7 +132,7 @@ OPERATORS = [
             "Broadcasts to `[..., H, L, S]`. Bool keeps true entries; a float is added.",
             optional=True,
         ),
-        real("dropout_p", "In `[0, 1)`. Native kernels take only 0.", default=0.0),
+        _DROPOUT,
         flag("is_causal", "Query `i` sees the keys `j <= i`.", default=False),
         real("scale", "`E^-0.5` if absent.", optional=True),
         flag("enable_gqa", "Lets Hk divide H; otherwise it is H or 1.", default=False),
