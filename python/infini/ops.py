@@ -1,12 +1,16 @@
 """The operators: a function and a plan class for each, such as `rms_norm` and `RmsNorm`.
 
 The caller allocates every output. Tensors may be PyTorch's, NumPy's, `infini.rt.Tensor` or any
-other that speaks DLPack; none is copied.
+other that speaks DLPack; none is copied. With the ATen backend, PyTorch's operators are here too,
+such as `topk` and `linalg_det`: `dir` lists them.
 """
 
+import functools as _functools
 import typing as _typing
 
 from . import _core
+
+_Function = _typing.Callable[..., None]
 
 
 class _Plan:
@@ -26,25 +30,34 @@ class _Plan:
         """Kernels keep nothing between calls, so there is nothing to discard."""
 
 
-def _operators() -> dict[str, object]:
-    operators: dict[str, object] = {}
-    for function, check, run in _core.operators:
-        name = function.__name__
-        members = {
-            "__doc__": f"A plan for `{name}`: make it from positional arguments, then call it.",
-            "_name": name,
-            "_check": staticmethod(check),
-            "__call__": staticmethod(run),
-        }
-        operators[name] = function
-        operators[check.__name__] = type(check.__name__, (_Plan,), members)
-    return operators
+def _define(function: _Function, check: _Function, run: _Function) -> list[str]:
+    name, class_name = function.__name__, check.__name__
+    members = {
+        "__doc__": f"A plan for `{name}`: make it from positional arguments, then call it.",
+        "_name": name,
+        "_check": staticmethod(check),
+        "__call__": staticmethod(run),
+    }
+    # If two threads get here, both use what the first made.
+    globals().setdefault(name, function)
+    globals().setdefault(class_name, type(class_name, (_Plan,), members))
+    return [name, class_name]
 
 
-_OPERATORS = _operators()
-__all__ = sorted(_OPERATORS)
-globals().update(_OPERATORS)
+# The native operators only: ATen's would hide `sum`, `max` and other built-ins, as they do here.
+__all__ = sorted(name for parts in _core.operators for name in _define(*parts))
 
-if _typing.TYPE_CHECKING:
-    # An installation has ops.pyi, with each signature. This serves the source tree.
-    def __getattr__(name: str) -> _typing.Any: ...
+_aten_names = _functools.cache(_core.aten_names)
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name in _aten_names():
+        _define(*_core.aten_operator(_aten_names()[name]))
+        return globals()[name]
+    absence = "" if name.startswith("_") else _core.aten_absence()
+    hint = f"; if it is one of PyTorch's operators, {absence}" if absence else ""
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}{hint}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_aten_names()})

@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <optional>
 
+#include "ops/aten_operators.h"
 #include "ops/operands.h"
 #include "ops/slots.h"
 #include "runtime/environment.h"
@@ -33,17 +34,23 @@ void Invoke(const Schema& schema, void* args, const Handle& handle, const Config
             Mode mode) {
   InNameOf(schema, [&] {
     Operands operands(schema, args);
-    schema.check(args);
+    const bool is_native = schema.aten == nullptr;
+    if (is_native) schema.check(args);
     const Device device = operands.device();
     rt::Launch launch(device, handle.stream(), handle.workspace(),
                       handle.workspace_size_in_bytes());
-    const rt::Kernel& kernel = PickKernel(schema, args, launch, config);
-    if (mode == Mode::kPlan) return;
+    const rt::Kernel& kernel = is_native ? PickKernel(schema, args, launch, config) : PickAtenKernel(device.type(), config);
+    if (mode == Mode::kPlan) {
+      if (is_native) return;
+      static_cast<AtenArgs*>(args)->is_plan = true;
+      return kernel.run(args, launch);
+    }
 
     operands.CheckMemory();
     if (schema.check_indices != nullptr) schema.check_indices(args);
     if (mode == Mode::kCall && IsTracing()) Trace(schema, device.type(), kernel.slot);
-    if (!operands.HasElementsToWrite()) return;
+    // Only ATen can tell whether an empty output is the right one.
+    if (is_native && !operands.HasElementsToWrite()) return;
 
     std::optional<rt::DeviceGuard> current_device;
     if (device.type() != Device::Type::kCpu) {

@@ -1,7 +1,7 @@
 // The one path of every call: check, pick a slot, launch.
 #pragma once
 
-#include <cstdint>
+#include <cstddef>
 
 #include "infini/ops/types.h"
 #include "ops/schema.h"
@@ -10,15 +10,6 @@
 namespace infini::ops::detail {
 
 inline constexpr std::size_t kSlotCount = 32;
-
-enum class Mode : std::uint8_t {
-  // Runs, and is traced.
-  kCall,
-  // Checks shapes, dtypes and the slot, and reads no tensor's contents.
-  kPlan,
-  // Runs untraced.
-  kPlannedCall,
-};
 
 // `args` is the schema's argument struct, which the call may change. Errors start with the
 // operator's name.

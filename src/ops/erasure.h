@@ -3,10 +3,12 @@
 
 #include <new>
 
+#include "ops/schema.h"
+
 namespace infini::ops::detail {
 
 template <typename Args>
-void Construct(void* args) {
+void Construct(const Schema& /*schema*/, void* args) {
   new (args) Args;
 }
 

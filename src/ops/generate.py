@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from codegen import cpp_api, cpp_schema, python_stub, reference, torch_schema
+from codegen.files import write_changed
 from schema import FAMILIES, OPERATORS, PRIMITIVES
 
 
@@ -23,12 +24,7 @@ def main() -> None:
         "python/_torch_schemas.json": torch_schema.table(OPERATORS),
         "docs/operators.md": reference.page(FAMILIES),
     }
-    for name, content in files.items():
-        path = folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # An unchanged file keeps its time, so nothing that includes it is rebuilt.
-        if not path.exists() or path.read_text(encoding="utf-8") != content:
-            path.write_text(content, encoding="utf-8")
+    write_changed(folder, files)
 
 
 if __name__ == "__main__":

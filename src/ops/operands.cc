@@ -36,6 +36,10 @@ bool Operands::Operand::Meets(const Operand& other) const {
 Operands::Operands(const Schema& schema, void* args) {
   for (const Field& field : schema.fields) {
     for (Tensor& tensor : field.Tensors(args)) Add(field, tensor, field.IsWritten(args));
+    if (field.type != FieldType::kOptionalTensors) continue;
+    for (auto& tensor : field.In<std::vector<std::optional<Tensor>>>(args)) {
+      if (tensor) Add(field, *tensor, false);
+    }
   }
   device_ = all_.front().tensor->device();
   for (const Operand& operand : all_) {

@@ -9,22 +9,13 @@
 #include <vector>
 
 #include "infini/export.h"
+#include "infini/ops/field_type.h"
 #include "infini/ops/types.h"
 
 namespace infini::ops::detail {
 
-// The C++ type of a member of an argument struct.
-enum class FieldType : std::uint8_t {
-  kTensor,      // Tensor
-  kTensorList,  // std::vector<Tensor>
-  kInteger,     // std::int64_t
-  kIntegers,    // std::vector<std::int64_t>
-  kReal,        // double
-  kScalar,      // Scalar
-  kFlag,        // bool
-  kText,        // std::string
-  kDataType,    // DataType
-};
+struct AtenOverload;
+struct Schema;
 
 struct Field {
   std::string_view name;
@@ -46,7 +37,7 @@ struct Field {
     return *reinterpret_cast<T*>(static_cast<char*>(args) + offset);
   }
 
-  // The tensors that the member holds; none for an attribute.
+  // The tensors that the member holds; none for an attribute, or for `kOptionalTensors`.
   std::span<Tensor> Tensors(void* args) const {
     if (type == FieldType::kTensorList) return In<std::vector<Tensor>>(args);
     if (type != FieldType::kTensor) return {};
@@ -68,6 +59,8 @@ struct Overload {
   // As Python writes it: "input, weight, bias=None, out".
   std::string_view signature;
   std::span<const Parameter> parameters;
+  // Null unless it has an argument struct of its own, as those of generated operators have.
+  const Schema* schema = nullptr;
 };
 
 struct Schema {
@@ -83,12 +76,15 @@ struct Schema {
 
   // The argument struct. Its alignment is at most that of `std::max_align_t`.
   std::size_t args_size;
-  void (*construct)(void* args);
+  void (*construct)(const Schema& schema, void* args);
   void (*destroy)(void* args);
 
   void (*check)(const void* args);
   // Checks the indices held in CPU tensors. May be null.
   void (*check_indices)(const void* args);
+
+  // Null for a native operator. ATen checks the others, which have no `check` and no `id`.
+  const AtenOverload* aten = nullptr;
 };
 
 INFINI_EXPORT std::span<const Schema> Schemas();

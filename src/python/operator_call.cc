@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "infini/ops/aten_class.h"
+#include "ops/argument_struct.h"
 #include "python/gil.h"
 #include "python/tensor_import.h"
 #include "python/torch_threads.h"
@@ -23,25 +25,12 @@ using ops::detail::Schema;
 // milliseconds.
 constexpr std::size_t kElementsOfLongWork = std::size_t{1} << 14;
 
-// An operator's argument struct, on the stack unless it is unusually large.
-class ArgumentStruct {
- public:
-  // NOLINTNEXTLINE(*-member-init): `construct` fills `inline_`.
-  explicit ArgumentStruct(const Schema& schema) : schema_(schema) {
-    if (schema.args_size > sizeof(inline_)) spilled_.resize(schema.args_size);
-    schema.construct(get());
-  }
-  ArgumentStruct(const ArgumentStruct&) = delete;
-  ArgumentStruct& operator=(const ArgumentStruct&) = delete;
-  ~ArgumentStruct() { schema_.destroy(get()); }
+bool ParseFlag(nb::handle value, std::string_view name) { return ParseInteger(value, name) != 0; }
 
-  void* get() { return spilled_.empty() ? inline_.data() : spilled_.data(); }
-
- private:
-  const Schema& schema_;
-  std::vector<std::byte> spilled_;
-  alignas(std::max_align_t) std::array<std::byte, 3072> inline_;
-};
+ops::Number ParseNumberOrFlag(nb::handle value, std::string_view name) {
+  if (NumberKindOf(value) == NumberKind::kFlag) return ParseFlag(value, name);
+  return ParseScalar(value, name);
+}
 
 // Converts a matched call's values into the argument struct.
 class Binder {
@@ -92,6 +81,22 @@ class Binder {
     return access;
   }
 
+  void StoreOptionalTensors(const Parameter& parameter, nb::handle value) {
+    const nb::tuple items = ItemsOf(value);
+    auto& tensors = parameter.field->In<std::vector<std::optional<ops::Tensor>>>(args());
+    tensors.resize(items.size());
+    for (std::size_t i = 0; i < tensors.size(); ++i) {
+      if (!items[i].is_none()) Import(items[i], parameter.name, tensors[i].emplace());
+    }
+  }
+
+  template <typename T>
+  void StoreList(const Parameter& parameter, nb::handle value,
+                 T (*parse)(nb::handle, std::string_view)) {
+    auto& list = Member(*parameter.field, std::vector<T>());
+    for (const nb::handle item : ItemsOf(value)) list.push_back(parse(Unboxed(item), parameter.name));
+  }
+
   Access Store(const Parameter& parameter, nb::handle value) {
     const Field& field = *parameter.field;
     const std::string_view name = parameter.name;
@@ -102,16 +107,24 @@ class Binder {
                                      : field.In<ops::Tensor>(args()));
       case FieldType::kTensorList:
         return StoreTensorList(parameter, value);
+      case FieldType::kOptionalTensors:
+        StoreOptionalTensors(parameter, value);
+        break;
       case FieldType::kInteger:
         Member(field, ParseInteger(Unboxed(value), name));
         break;
-      case FieldType::kIntegers: {
-        auto& integers = Member(field, std::vector<std::int64_t>());
-        for (const nb::handle item : ItemsOf(value)) {
-          integers.push_back(ParseInteger(Unboxed(item), name));
-        }
+      case FieldType::kIntegers:
+        StoreList<std::int64_t>(parameter, value, ParseInteger);
         break;
-      }
+      case FieldType::kReals:
+        StoreList(parameter, value, ParseReal);
+        break;
+      case FieldType::kFlags:
+        StoreList(parameter, value, ParseFlag);
+        break;
+      case FieldType::kNumber:
+        Member(field, ParseNumberOrFlag(Unboxed(value), name));
+        break;
       case FieldType::kReal:
         Member(field, ParseReal(Unboxed(value), name));
         break;
@@ -119,7 +132,7 @@ class Binder {
         Member(field, ParseScalar(Unboxed(value), name));
         break;
       case FieldType::kFlag:
-        Member(field, ParseInteger(Unboxed(value), name) != 0);
+        Member(field, ParseFlag(Unboxed(value), name));
         break;
       case FieldType::kText:
         Member(field, std::string(Utf8Of(value)));
@@ -131,21 +144,31 @@ class Binder {
     return Access::kWritable;
   }
 
-  ArgumentStruct args_;
+  ops::detail::ArgumentStruct args_;
   TensorImports tensors_;
   std::size_t elements_ = 0;
 };
 
 bool IsGiven(PyObject* value) { return value != nullptr && value != Py_None; }
 
-void Call(const Schema& schema, const CallArguments& arguments, ops::detail::Mode mode) {
+// `InNameOf`, for the errors of binding too.
+template <typename Body>
+void WithName(const Schema& schema, const Body& body) {
+  try {
+    ops::detail::InNameOf(schema, body);
+  } catch (const NotATensor& error) {
+    throw NotATensor(Concat(schema.name, ": ", error.what()));
+  }
+}
+
+void Call(const Schema& named, const CallArguments& arguments, ops::detail::Mode mode) {
+  MatchedCall call;
+  WithName(named, [&] { MatchOverload(named, arguments, call); });
+  const Schema& schema = call.overload->schema != nullptr ? *call.overload->schema : named;
   Binder binder(schema);
   ops::Handle handle;
   ops::Config config;
-  try {
-    ops::detail::InNameOf(schema, [&] {
-      MatchedCall call;
-      MatchOverload(schema, arguments, call);
+  WithName(schema, [&] {
       binder.Bind(call);
       handle.set_stream(IsGiven(call.stream) ? ParsePointer(call.stream, "stream")
                                              : binder.tensors().CurrentStream());
@@ -153,10 +176,7 @@ void Call(const Schema& schema, const CallArguments& arguments, ops::detail::Mod
         config.set_implementation_index(ParseInteger(
             call.implementation_index, "implementation_index", 0, ops::detail::kSlotCount - 1));
       }
-    });
-  } catch (const NotATensor& error) {
-    throw NotATensor(Concat(schema.name, ": ", error.what()));
-  }
+  });
   std::optional<TorchThreadsLoan> loan;
   std::optional<ReleasedGil> released;
   if (binder.IsLongWork() && mode != ops::detail::Mode::kPlan) {
@@ -165,6 +185,9 @@ void Call(const Schema& schema, const CallArguments& arguments, ops::detail::Mod
     released.emplace();
   }
   ops::detail::Invoke(schema, binder.args(), handle, config, mode);
+  released.reset();
+  // A meta kernel written in Python leaves its exception set, though the call did without it.
+  if (schema.aten != nullptr) PyErr_Clear();
 }
 
 }  // namespace

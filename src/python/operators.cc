@@ -2,10 +2,12 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <deque>
 #include <string>
 
 #include "infini/ops/operator.h"
+#include "ops/aten_operators.h"
 #include "python/bindings.h"
 #include "python/operator_call.h"
 #include "python/values.h"
@@ -100,7 +102,16 @@ std::vector<std::size_t> ActiveSlots(std::string_view name, nb::handle device) {
     if (error.kind() != Error::Kind::kInvalidValue) throw;
     return {};
   }
-  return ops::detail::ActiveSlots(name, type);
+  const bool is_native = std::ranges::count(ops::detail::Schemas(), name, &Schema::name) != 0;
+  return is_native ? ops::detail::ActiveSlots(name, type) : ops::detail::ActiveAtenSlots(name, type);
+}
+
+nb::dict AtenNames() {
+  nb::dict names;
+  for (const ops::detail::AtenOperator& entry : ops::detail::AtenOperators()) {
+    for (const char* name : {entry.name, entry.class_name}) names[name] = entry.name;
+  }
+  return names;
 }
 
 }  // namespace
@@ -109,6 +120,9 @@ void BindOperators(nb::module_& module) {
   nb::list operators;
   for (const Schema& schema : ops::detail::Schemas()) operators.append(BindSchema(schema));
   module.attr("operators") = operators;
+  module.def("aten_names", AtenNames);
+  module.def("aten_operator",
+             [](std::string_view name) { return BindSchema(ops::detail::AtenSchemaNamed(name)); });
   module.def("active_slots", ActiveSlots, nb::arg("name"), nb::arg("device").none());
 }
 

@@ -35,13 +35,24 @@ NumberKind KindOf(nb::handle value, Pass pass) {
   return pass == Pass::kExact ? NumberKindOf(value) : NumberKindOf(Unboxed(value));
 }
 
+// A type that is no list stands for itself.
 FieldType ItemType(FieldType list) {
-  return list == FieldType::kTensorList ? FieldType::kTensor : FieldType::kInteger;
+  switch (list) {
+    case FieldType::kTensorList:
+    case FieldType::kOptionalTensors:
+      return FieldType::kTensor;
+    case FieldType::kIntegers:
+      return FieldType::kInteger;
+    case FieldType::kReals:
+      return FieldType::kReal;
+    case FieldType::kFlags:
+      return FieldType::kFlag;
+    default:
+      return list;
+  }
 }
 
-bool IsList(FieldType type) {
-  return type == FieldType::kTensorList || type == FieldType::kIntegers;
-}
+bool IsList(FieldType type) { return ItemType(type) != type; }
 
 bool AcceptsItem(FieldType type, nb::handle value, Pass pass) {
   switch (type) {
@@ -51,6 +62,7 @@ bool AcceptsItem(FieldType type, nb::handle value, Pass pass) {
       return IsWhole(KindOf(value, pass));
     case FieldType::kReal:
     case FieldType::kScalar:
+    case FieldType::kNumber:
       return KindOf(value, pass) != NumberKind::kNone;
     case FieldType::kFlag:
       return pass == Pass::kExact ? NumberKindOf(value) == NumberKind::kFlag
@@ -60,16 +72,15 @@ bool AcceptsItem(FieldType type, nb::handle value, Pass pass) {
     case FieldType::kDataType:
       return !value.is_none() && !IsListOrTuple(value) &&
              NumberKindOf(value) == NumberKind::kNone && !IsTensor(value);
-    case FieldType::kTensorList:
-    case FieldType::kIntegers:
-      break;
+    default:
+      return false;
   }
-  return false;
 }
 
 // Invalid if every item is accepted.
 nb::object FirstRefusedItem(FieldType list, nb::handle sequence, Pass pass) {
   for (const nb::handle item : ItemsOf(sequence)) {
+    if (item.is_none() && list == FieldType::kOptionalTensors) continue;
     if (!AcceptsItem(ItemType(list), item, pass)) return nb::borrow(item);
   }
   return {};
@@ -146,7 +157,14 @@ std::string_view Expected(FieldType type) {
       return "a list or tuple of integers";
     case FieldType::kReal:
     case FieldType::kScalar:
+    case FieldType::kNumber:
       return "a number";
+    case FieldType::kOptionalTensors:
+      return "a list or tuple of tensors and None";
+    case FieldType::kReals:
+      return "a list or tuple of numbers";
+    case FieldType::kFlags:
+      return "a list or tuple of bools";
     case FieldType::kFlag:
       return "a bool";
     case FieldType::kText:
@@ -165,7 +183,7 @@ std::string_view Expected(FieldType type) {
       Concat(parameter.name, " must be ", Expected(type), parameter.may_be_none ? " or None" : "",
              item.is_valid() ? ", but holds " : ", but is ",
              TypeNameOf(item.is_valid() ? nb::handle(item) : value));
-  if (type == FieldType::kTensor || type == FieldType::kTensorList) throw NotATensor(message);
+  if (ItemType(type) == FieldType::kTensor) throw NotATensor(message);
   FailType(message);
 }
 
