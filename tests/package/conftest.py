@@ -7,6 +7,7 @@ from infini import _core
 from support import require_system_package
 
 PACKAGE_OF_TOOL = {"c++": "g++", "cc": "gcc", "nm": "binutils", "objdump": "binutils"}
+STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 
 
 @pytest.fixture(scope="session")
@@ -29,3 +30,14 @@ def run():
         return result.stdout
 
     return run_program
+
+
+@pytest.fixture
+def build_and_run(run, prefix, tmp_path):
+    def build(compiler, *arguments):
+        library, program = prefix / "lib", tmp_path / "program"
+        paths = [f"-I{prefix / 'include'}", f"-L{library}", f"-Wl,-rpath,{library}"]
+        run(compiler, *STRICT, *paths, *arguments, "-o", program)
+        return run(program)
+
+    return build

@@ -2,22 +2,8 @@
 
 from pathlib import Path
 
-import pytest
-
 EXAMPLE = Path(__file__).parents[2] / "examples" / "cpp"
 EXAMPLE_OUTPUT = "rank 0: 10 -3 10\nrank 1: 10 -3 10\n"
-STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
-
-
-@pytest.fixture
-def build_and_run(run, prefix, tmp_path):
-    def build(compiler, *arguments):
-        library, program = prefix / "lib", tmp_path / "program"
-        paths = [f"-I{prefix / 'include'}", f"-L{library}", f"-Wl,-rpath,{library}"]
-        run(compiler, *STRICT, *paths, *arguments, "-o", program)
-        return run(program)
-
-    return build
 
 
 def test_example_builds_through_find_package(run, prefix, tmp_path):

@@ -38,8 +38,7 @@ infini_add_loadable(torch-kernels linked.cc)
 target_link_libraries(infini-torch-kernels PRIVATE infini_torch)
 
 # Each adds sources to both libraries.
-foreach(part native generated streams)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
-    add_subdirectory(${part})
-  endif()
-endforeach()
+add_subdirectory(native)
+add_subdirectory(generated)
+
+add_subdirectory(streams)

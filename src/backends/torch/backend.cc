@@ -36,7 +36,7 @@ void Initialize(rt::Backend& backend) {
   backend.details = {{"version", std::string(BuiltVersion())},
                      {"folder", FindMatchingTorch().string()},
                      {"platforms", ServedPlatforms()}};
-  if (OfferNativeKernels) OfferNativeKernels(backend);
+  OfferNativeKernels(backend);
 }
 
 }  // namespace

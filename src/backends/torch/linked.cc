@@ -94,8 +94,8 @@ Ascending AscendingView(const rt::TensorView& view) {
 }
 
 void Initialize(rt::Backend& backend) {
-  if (AddNativeKernels) AddNativeKernels(backend);
-  if (AddGeneratedKernels) AddGeneratedKernels(backend);
+  AddNativeKernels(backend);
+  AddGeneratedKernels(backend);
 }
 
 }  // namespace

@@ -6,10 +6,10 @@
 namespace infini::aten {
 
 // In the library without PyTorch: a `Deferred` kernel for each native operator that has slot 8.
-[[gnu::weak]] void OfferNativeKernels(rt::Backend& backend);
+void OfferNativeKernels(rt::Backend& backend);
 
 // In the library with PyTorch: the kernels that `LinkedKernel` finds by name.
-[[gnu::weak]] void AddNativeKernels(rt::Backend& backend);
-[[gnu::weak]] void AddGeneratedKernels(rt::Backend& backend);
+void AddNativeKernels(rt::Backend& backend);
+void AddGeneratedKernels(rt::Backend& backend);
 
 }  // namespace infini::aten
