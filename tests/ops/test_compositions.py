@@ -1,4 +1,4 @@
-"""Slot 7 beside the native kernels, and all that it declines."""
+"""Slot 7 beside the native kernels, and all that it declines. Slot 8 shares its hard cases."""
 
 import json
 import os
@@ -8,12 +8,13 @@ import sys
 import infini.ops
 import numpy as np
 import pytest
-from support.coverage import served
+from support.coverage import served, serving_slots
 from support.plain_calls import plain_call
 
 SLOT = 7
 SAMPLING = "top_k_top_p_sampling_from_logits"
 COMPOSED = sorted({entry[1] for entry in served() if (entry[0], entry[2]) == ("cpu", SLOT)})
+FALLBACKS = serving_slots("cpu", "flash_attn_varlen_func", "float32")[1:]
 
 
 def normal(*shape):
@@ -60,7 +61,8 @@ def test_logits_past_f32_are_declined(dtype, tokens, reason):
 
 
 @pytest.mark.parametrize("window", [(-1, -1), (300, 7)])
-def test_attention_takes_every_option_across_chunks_of_queries(window):
+@pytest.mark.parametrize("slot", FALLBACKS)
+def test_attention_takes_every_option_across_chunks_of_queries(window, slot):
     queries, keys, heads = 700, 1600, 4
     q, k, v = normal(queries, heads, 8), normal(100, 16, 2, 8), -normal(100, 16, 2, 8)
     table = np.random.default_rng(0).permutation(100).astype(np.int32)[None]
@@ -75,16 +77,28 @@ def test_attention_takes_every_option_across_chunks_of_queries(window):
         )
         return outputs
 
-    for composed, native in zip(attend(SLOT), attend(0), strict=True):
+    for composed, native in zip(attend(slot), attend(0), strict=True):
         np.testing.assert_allclose(composed, native, rtol=1e-4, atol=1e-4, equal_nan=False)
 
 
+@pytest.mark.parametrize("slot", FALLBACKS)
+def test_a_mask_follows_the_chunks_of_queries(slot):
+    q, k, mask = normal(4, 700, 8), normal(1, 1600, 8), normal(700, 1600) > 0
+    outputs = {index: np.empty_like(q) for index in (0, slot)}
+    for index, out in outputs.items():
+        infini.ops.scaled_dot_product_attention(
+            q, k, -k, mask, is_causal=True, out=out, implementation_index=index
+        )
+    np.testing.assert_allclose(outputs[slot], outputs[0], rtol=1e-4, atol=1e-4, equal_nan=False)
+
+
 @pytest.mark.parametrize("slots", [[-1, -1, -1], [5, -1, 0], [-1, 3, -(2**40)], [2, 2, -1]])
-def test_a_dense_cache_skips_padding_slots(slots):
+@pytest.mark.parametrize("fallback", FALLBACKS)
+def test_a_dense_cache_skips_padding_slots(slots, fallback):
     key, scale = normal(3, 2, 4), np.ones(1, np.float32)
     caches, expected = normal(2, 2, 4, 2, 4), normal(2, 2, 4, 2, 4)
     infini.ops.reshape_and_cache_flash(
-        key, -key, np.int64(slots), scale, scale, "auto", *caches, implementation_index=SLOT
+        key, -key, np.int64(slots), scale, scale, "auto", *caches, implementation_index=fallback
     )
     for token, slot in enumerate(slots):
         if slot >= 0:
