@@ -201,9 +201,9 @@ struct Keys {
   Index begin;
   Index end;
 
-  Places In(const at::Tensor& cache) const {
+  Places In(const Tensor& table, const at::Tensor& cache) const {
     const at::Tensor positions = Iota(cache, begin, end);
-    const at::Tensor blocks = IndicesBelow(cache.size(0), rt::Select(*block_table, 0, row));
+    const at::Tensor blocks = IndicesBelow(cache.size(0), rt::Select(table, 0, row));
     return Places({blocks.index_select(0, positions.floor_divide(cache.size(1))),
                    positions.remainder(cache.size(1))});
   }
@@ -212,12 +212,12 @@ struct Keys {
   at::Tensor Load(const at::Tensor& cache) const {
     if (!block_table) return cache[row].slice(0, begin, end);
     return begin == end ? cache.new_empty({0, cache.size(2), cache.size(3)})
-                        : cache.index(In(cache));
+                        : cache.index(In(*block_table, cache));
   }
 
   void Store(const at::Tensor& added, const at::Tensor& cache) const {
     if (block_table) {
-      cache.index_put_(In(cache), added);
+      cache.index_put_(In(*block_table, cache), added);
     } else {
       Load(cache).copy_(added);
     }
