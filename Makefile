@@ -7,7 +7,7 @@ SOURCES = $(shell find include src tests examples benchmarks -name '*.h' -o -nam
 
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: demo build test test-full lint format docs bench clean
+.PHONY: demo build test test-full test-opinfo lint format docs bench clean
 # `build` makes the ATen backend if PyTorch is there, so a group that brings it must come first.
 .NOTPARALLEL:
 
@@ -26,6 +26,10 @@ test: $(VENV)/.test-group build
 
 test-full:
 	$(MAKE) test PYTEST_ARGS="--full $(PYTEST_ARGS)"
+	$(MAKE) test-opinfo OPINFO_ARGS=--full
+
+test-opinfo: build $(VENV)/.test-group
+	PYTHONPATH=tests TORCH_CPP_LOG_LEVEL=ERROR python -m opinfo $(OPINFO_ARGS)
 
 include tests/cpp/variants.mk
 

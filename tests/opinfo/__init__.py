@@ -1,0 +1,1 @@
+"""The generated operators against PyTorch, on its OpInfo samples."""
