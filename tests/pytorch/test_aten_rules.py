@@ -59,7 +59,7 @@ def test_names(schema, function, python_class, cpp_name):
             "input, index, dim, sparse_grad, out",
         ),
         (
-            "topk.values(Tensor self, SymInt k, int dim=-1, *, Tensor(a!) values, Tensor(b!) indices)",
+            "topk.values(Tensor self, SymInt k, int dim, *, Tensor(a!) values, Tensor(b!) indices)",
             "input, k, dim, values, indices",
         ),
         (
@@ -67,7 +67,7 @@ def test_names(schema, function, python_class, cpp_name):
             "input, weight=None, dim, out",
         ),
         (
-            f"like.out(Tensor self, *, Generator? generator=None, MemoryFormat? format=None, {OUT})",
+            f"like.out(Tensor self, *, Generator? g=None, MemoryFormat? format=None, {OUT})",
             "input, out",
         ),
         (
@@ -76,7 +76,7 @@ def test_names(schema, function, python_class, cpp_name):
             "input, bins, weight=None, range=None, density, hist, bin_edges",
         ),
         (
-            f"index_fill.int_Scalar_out(Tensor self, int dim, Tensor index, Scalar value, *, {OUT})",
+            f"index_fill.Scalar_out(Tensor self, int dim, Tensor index, Scalar value, *, {OUT})",
             "input, index, value, dim, out",
         ),
         (

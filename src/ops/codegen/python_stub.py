@@ -1,9 +1,10 @@
 """ops.pyi: the signatures of `infini.ops`, for type checkers and editors."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from schema.model import Operator, Overload, Parameter, Type
+from schema.model import Operator, Parameter, Type
 
 _TYPES = {
     Type.TENSOR: "_Tensor",
@@ -17,7 +18,7 @@ _TYPES = {
     Type.DATA_TYPE: "object",
 }
 
-_PREAMBLE = """\
+PREAMBLE = """\
 # Generated from the operator schema. Do not edit.
 # A parameter shown as `= ...` is required: Python's syntax cannot say so after a default.
 
@@ -46,43 +47,60 @@ class _Plan:
 _KEYWORDS = "*, stream: int | None = None, implementation_index: int | None = None"
 
 
-def _annotated(parameter: Parameter) -> str:
-    return f"{parameter.name}: {_TYPES[parameter.field.type]}" + " | None" * parameter.may_be_none
+class Declared(NamedTuple):
+    """A parameter."""
+
+    name: str
+    annotation: str
+    # As Python writes it; empty for a required parameter.
+    default: str
+    doc: str = ""
 
 
-def _by_name_or_position(overload: Overload) -> Iterator[str]:
+def _by_name_or_position(parameters: Sequence[Declared]) -> Iterator[str]:
     after_default = False
-    for parameter in overload.parameters:
-        after_default |= parameter.may_be_omitted
-        default = repr(parameter.default) if parameter.may_be_omitted else "..."
-        yield _annotated(parameter) + f" = {default}" * after_default
+    for each in parameters:
+        after_default |= bool(each.default)
+        yield f"{each.name}: {each.annotation}" + f" = {each.default or '...'}" * after_default
 
 
-def _by_position(overload: Overload) -> Iterator[str]:
-    for position, parameter in enumerate(overload.parameters):
-        trailing = all(later.may_be_omitted for later in overload.parameters[position:])
-        yield _annotated(parameter) + f" = {parameter.default!r}" * trailing
+def _by_position(parameters: Sequence[Declared]) -> Iterator[str]:
+    for position, each in enumerate(parameters):
+        trailing = all(later.default for later in parameters[position:])
+        yield f"{each.name}: {each.annotation}" + f" = {each.default}" * trailing
 
 
-def _docstring(operator: Operator, overload: Overload) -> str:
-    parameters = "\n".join(f"{p.name}: {p.field.doc}" for p in overload.parameters)
-    return textwrap.indent(f'r"""\n{operator.doc}\n\n{parameters}\n"""', "    ")
+def _docstring(doc: str, parameters: Sequence[Declared]) -> str:
+    meanings = "\n".join(f"{each.name}: {each.doc}" for each in parameters if each.doc)
+    return textwrap.indent(f'r"""\n{doc}\n\n{meanings}\n"""', "    ")
 
 
-def _definitions(operator: Operator) -> Iterator[str]:
-    decorator = ["@_overload"] * (len(operator.overloads) > 1)
-    for overload in operator.overloads:
+def definitions(
+    name: str, class_name: str, doc: str, overloads: Sequence[Sequence[Declared]]
+) -> Iterator[str]:
+    decorator = ["@_overload"] * (len(overloads) > 1)
+    for overload in overloads:
         yield from decorator
-        parameters = ", ".join(_by_name_or_position(overload))
-        yield f"def {operator.name}({parameters}, {_KEYWORDS}) -> None:"
-        yield _docstring(operator, overload) + "\n"
-    yield f"class {operator.class_name}(_Plan):"
+        yield f"def {name}({', '.join(_by_name_or_position(overload))}, {_KEYWORDS}) -> None:"
+        yield _docstring(doc, overload) + "\n"
+    yield f"class {class_name}(_Plan):"
     for method in ("__init__", "__call__"):
-        for overload in operator.overloads:
+        for overload in overloads:
             yield from (f"    {line}" for line in decorator)
             yield f"    def {method}(self, {', '.join(_by_position(overload))}, /) -> None: ..."
     yield ""
 
 
+def _declared(parameter: Parameter) -> Declared:
+    annotation = _TYPES[parameter.field.type] + " | None" * parameter.may_be_none
+    default = repr(parameter.default) if parameter.may_be_omitted else ""
+    return Declared(parameter.name, annotation, default, parameter.field.doc)
+
+
 def stub(operators: list[Operator]) -> str:
-    return "\n".join([_PREAMBLE, *(line for each in operators for line in _definitions(each))])
+    lines = [PREAMBLE, "# Installed with the ATen backend."]
+    lines += ["from ._aten_ops import *  # type: ignore[import-not-found, unused-ignore]", ""]
+    for each in operators:
+        overloads = [list(map(_declared, overload.parameters)) for overload in each.overloads]
+        lines += definitions(each.name, each.class_name, each.doc, overloads)
+    return "\n".join(lines)

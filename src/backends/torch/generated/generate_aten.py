@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path
 
-from aten_codegen import cpp, rules, schemas
+from aten_codegen import cpp, rules, schemas, stub
 from codegen.files import write_changed
 from schema import OPERATORS
 
@@ -28,6 +28,7 @@ def main() -> None:
     files = {
         "table.cc": cpp.table(operators),
         "include/infini/ops/aten.h": cpp.header(operators),
+        "_aten_ops.pyi": stub.stub(operators),
         "left_out.json": json.dumps(found.left_out, indent=1),
     }
     write_changed(arguments.folder, files)
