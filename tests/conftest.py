@@ -1,7 +1,11 @@
+import os
+
 import hypothesis
 import pytest
 
 pytest.register_assert_rewrite("support")
+# PyTorch's idle threads would spin on the cores that the other test process needs.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 from support.coverage import skipped_slots  # noqa: E402
 from support.platforms import cpu_details, select_platforms  # noqa: E402
