@@ -19,16 +19,18 @@ class RejectedError(Exception):
 class Guarded:
     """An output amid guard elements, all holding what `torch.empty` gives when deterministic."""
 
-    def __init__(self, shape, dtype):
-        self.buffer = torch.empty(math.prod(shape) + 2 * GUARD, dtype=dtype)
-        self.tensor = self.buffer[GUARD:-GUARD].view(shape)
+    def __init__(self, shape, dtype, step=1):
+        self.buffer = torch.empty(step * math.prod(shape) + 2 * GUARD, dtype=dtype)
+        self.inside = slice(GUARD, -GUARD, step)
+        self.tensor = self.buffer[self.inside].view(shape)
         self.before = self.buffer.clone()
 
-    def unchanged(self, part=slice(None)):
-        return self.buffer[part].view(torch.uint8).equal(self.before[part].view(torch.uint8))
+    def unchanged(self):
+        return self.buffer.view(torch.uint8).equal(self.before.view(torch.uint8))
 
     def guards_hold(self):
-        return self.unchanged(slice(GUARD)) and self.unchanged(slice(-GUARD, None))
+        self.before[self.inside] = self.buffer[self.inside]
+        return self.unchanged()
 
 
 def _in_pytorch(overload, arguments):
@@ -43,13 +45,17 @@ def _in_pytorch(overload, arguments):
         raise RejectedError from error
 
 
-def _in_infini(name, order, arguments):
-    """By keyword if there is no order."""
-    torch.default_generator.manual_seed(0)
-    if order:
-        getattr(ops, name)(*map(arguments.get, order), implementation_index=8)
-    else:
-        getattr(ops, name)(**arguments, implementation_index=8)
+def _by_position(name, order, arguments):
+    getattr(ops, name)(*map(arguments.get, order), implementation_index=8)
+
+
+def _by_keyword(name, order, arguments):
+    getattr(ops, name)(**arguments, implementation_index=8)
+
+
+def _as_plan(name, order, arguments):
+    values = list(map(arguments.get, order))
+    getattr(ops, "".join(map(str.capitalize, name.split("_"))))(*values)(*values)
 
 
 def _assert_same(actual, expected):
@@ -66,10 +72,11 @@ def _guarded_call(inputs, outputs):
     return copied(inputs) | {name: output.tensor for name, output in outputs.items()}
 
 
-def _check_values(name, order, inputs, expected):
-    outputs = {n: Guarded(t.shape, t.dtype) for n, t in expected.items() if n not in inputs}
+def _check_values(name, order, inputs, expected, call=_by_position, step=1):
+    outputs = {n: Guarded(t.shape, t.dtype, step) for n, t in expected.items() if n not in inputs}
     arguments = _guarded_call(inputs, outputs)
-    _in_infini(name, order, arguments)
+    torch.default_generator.manual_seed(0)
+    call(name, order, arguments)
     _assert_same(arguments, expected)
     assert all(output.guards_hold() for output in outputs.values()), "wrote outside an output"
 
@@ -80,7 +87,7 @@ def _check_refusal(name, order, inputs, expected, wrong):
     outputs[wrong] = Guarded((*shape[:-1], shape[-1] + 1), expected[wrong].dtype)
     arguments = _guarded_call(inputs, outputs)
     try:
-        _in_infini(name, order, arguments)
+        _by_position(name, order, arguments)
     except ValueError:
         _assert_same(arguments, inputs)
         assert all(output.unchanged() for output in outputs.values()), "refused after writing"
@@ -121,7 +128,8 @@ def replay(name, form, call):
     if len(tensors_in(results)) != len(form.outputs):
         raise RejectedError
     expected |= zip(form.outputs, results, strict=True)
-    for order in (form.order, None):
-        _check_values(name, order, inputs, expected)
+    _check_values(name, form.order, inputs, expected)
+    _check_values(name, form.order, inputs, expected, _by_keyword, step=2)
+    _check_values(name, form.order, inputs, expected, _as_plan)
     for output in form.outputs:
         _check_refusal(name, form.order, inputs, expected, output)
