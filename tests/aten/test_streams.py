@@ -42,7 +42,7 @@ def test_a_call_waits_its_turn_on_the_callers_stream(vendor, last_device, null):
     x = torch.tensor([-1.0, 2.0], device=last_device)
     out = torch.empty_like(x)
     # Loading a kernel on its first use may wait for the whole device.
-    infini.ops.neg(x, out, stream=handle)
+    infini.ops.abs(x, out, stream=handle, implementation_index=8)
     vendor.synchronize(last_device)
     out.fill_(7)
     vendor.synchronize(last_device)
@@ -50,11 +50,11 @@ def test_a_call_waits_its_turn_on_the_callers_stream(vendor, last_device, null):
     delay(stream, vendor)
     # A call that ignored its stream would run on this one, at once.
     with vendor.stream(vendor.Stream(last_device)):
-        infini.ops.neg(x, out, stream=handle)
+        infini.ops.abs(x, out, stream=handle, implementation_index=8)
         assert out.tolist() == [7, 7]
     assert not stream.query()
     stream.synchronize()
-    assert out.tolist() == [1, -2]
+    assert out.tolist() == [1, 2]
 
 
 def test_the_current_stream_and_device_are_restored(vendor, last_device):
@@ -65,7 +65,7 @@ def test_the_current_stream_and_device_are_restored(vendor, last_device):
     x = torch.ones(2, device=last_device)
     with vendor.stream(vendor.Stream()):
         before = state()
-        infini.ops.neg(x, x, stream=handle_of(stream))
+        infini.ops.abs(x, x, stream=handle_of(stream), implementation_index=8)
         assert state() == before
         with pytest.raises((NotImplementedError, TypeError), match="bitwise_not"):
             infini.ops.bitwise_not(x, x, stream=handle_of(stream))

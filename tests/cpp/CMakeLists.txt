@@ -41,3 +41,7 @@ foreach(isa IN LISTS isas)
     TIMEOUT 300 ENVIRONMENT "INFINI_CPU_ISA=${isa};INFINI_EXPECTED_ISA=${isa}"
     SKIP_REGULAR_EXPRESSION "INFINI_CPU_ISA must be one that this processor has")
 endforeach()
+
+if(WITH_TORCH AND GENERATE_PYTHON_BINDINGS)
+  add_subdirectory(aten_streams)
+endif()

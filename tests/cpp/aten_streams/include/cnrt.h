@@ -1,0 +1,4 @@
+// A stand-in.
+#pragma once
+
+using cnrtQueue_t = struct cnrtQueue*;

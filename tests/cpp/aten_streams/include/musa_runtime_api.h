@@ -1,0 +1,4 @@
+// A stand-in.
+#pragma once
+
+using musaStream_t = struct MUstream_st*;
