@@ -1,6 +1,7 @@
 """`infini.torch.accelerate`, against the unchanged model."""
 
 import copy
+import functools
 import subprocess
 import sys
 from collections import Counter
@@ -13,6 +14,7 @@ from infini.torch import accelerate
 from support.checkpoints import SMALL
 from torch.autograd import forward_ad
 from torch.utils.flop_counter import FlopCounterMode
+from transformers.models.llama import modeling_llama
 
 EXPERTS = {"num_experts_per_tok": 2, "hidden_size": 72, "moe_intermediate_size": 24}
 FAMILIES = {name: {} for name in ("llama", "qwen2", "qwen3", "glm", "glm4")} | {
@@ -143,6 +145,28 @@ def test_what_our_kernels_cannot_serve_works_as_before(use):
     original, ours = (model.model.layers[0].mlp for model in model_pair("llama"))
     x = torch.randn(5, SMALL["hidden_size"])
     torch.testing.assert_close(use(ours, x), use(original, x), rtol=1e-5, atol=1e-4)
+
+
+@pytest.mark.parametrize("wraps", [False, True])
+@pytest.mark.parametrize(
+    ("owner", "name"),
+    [(modeling_llama, "apply_rotary_pos_emb"), (modeling_llama.LlamaAttention, "forward")],
+    ids=["rotation", "layer"],
+)
+@torch.no_grad()
+def test_a_patch_to_the_attention_layer_takes_effect(owner, name, wraps, monkeypatch):
+    original, ours = model_pair("llama")
+    before = ours(TOKENS).logits
+    stock = getattr(owner, name)
+
+    def halved(*arguments, **options):
+        first, second = stock(*arguments, **options)
+        return first / 2, second
+
+    monkeypatch.setattr(owner, name, functools.wraps(stock)(halved) if wraps else halved)
+    expected = original(TOKENS).logits
+    assert not expected.allclose(before, atol=1e-2)
+    torch.testing.assert_close(ours(TOKENS).logits, expected, rtol=0, atol=1e-4)
 
 
 def test_continuous_batching_still_works():

@@ -18,6 +18,8 @@ from infini import ops
 from ._layers import serves
 
 _ROTATION = "apply_rotary_pos_emb"
+# Transformers decorates with `kernels` where that is installed.
+_STOCK_PACKAGES = ("transformers.", "kernels.")
 
 
 def _rotate(
@@ -36,24 +38,37 @@ def _rotate(
     return q.transpose(1, 2), k.transpose(1, 2)
 
 
+def _is_stock(function: Any) -> bool:
+    """Whether it is Transformers' own, with every wrapper around it, and not someone's patch."""
+    # `functools.wraps` copies `__module__`, but not the globals.
+    home = getattr(function, "__globals__", {}).get("__name__", type(function).__module__)
+    inner = getattr(function, "__wrapped__", None)
+    return home.startswith(_STOCK_PACKAGES) and (inner is None or _is_stock(inner))
+
+
 @cache
-def _rebound(layer: Any, half_split: bool) -> tuple[Callable[..., Any], str]:
-    """The forward function of a class of layers with our rotation, and its name for the cache."""
-    original = inspect.unwrap(layer.forward)
-    rotate = partial(_rotate, original.__globals__[_ROTATION], half_split)
-    namespace = original.__globals__ | {_ROTATION: rotate}
-    forward = FunctionType(
-        original.__code__, namespace, None, original.__defaults__, original.__closure__
-    )
-    is_renamed = "cache" in inspect.signature(original).parameters
-    return forward, "cache" if is_renamed else "past_key_values"
+def _bare(forward: Any) -> tuple[Any, str] | None:
+    """A layer's forward function without decorators, and its name for the cache."""
+    if not _is_stock(forward):
+        return None
+    bare = inspect.unwrap(forward)
+    return bare, "cache" if "cache" in inspect.signature(bare).parameters else "past_key_values"
+
+
+def _rebound(bare: Any, half_split: bool) -> Any:
+    """Made for each call, so that it sees what has been patched in the file since the last."""
+    rotation = bare.__globals__.get(_ROTATION)
+    if not _is_stock(rotation):
+        return bare
+    namespace = bare.__globals__ | {_ROTATION: partial(_rotate, rotation, half_split)}
+    return FunctionType(bare.__code__, namespace, None, bare.__defaults__, bare.__closure__)
 
 
 def attention_layer(module: Any, *arguments: Any, half_split: bool, **options: Any) -> Any:
-    layer: Any = type(module)
-    if not torch.compiler.is_compiling():
-        forward, cache_name = _rebound(layer, half_split)
+    forward = type(module).forward
+    if not torch.compiler.is_compiling() and (found := _bare(forward)):
+        bare, cache_name = found
         # Other spellings need the decorators of the original, which rename arguments.
         if cache_name in options:
-            return forward(module, *arguments, **options)
-    return layer.forward(module, *arguments, **options)
+            forward = _rebound(bare, half_split)
+    return forward(module, *arguments, **options)
