@@ -73,6 +73,15 @@ void CheckResult(const Written& written, const at::Tensor& result) {
   }
 }
 
+// Some kernels index a list that is declared with a length, as `int[2]`, without looking at its
+// size. Only an empty `stride` or `dim` has a meaning, and `int[1]` stands for any length.
+void CheckList(const c10::Argument& declared, const c10::IValue& value) {
+  const int length = declared.N().value_or(0);
+  if (length < 2 || !value.isList() || !value.toListRef().empty()) return;
+  if (declared.name() == "stride" || declared.name() == "dim") return;
+  FailValue(declared.name(), " must have ", length, " elements, but is empty");
+}
+
 class Call {
  public:
   explicit Call(const AtenArgs& args) : args_(args), target_(TargetOf(*args.overload)) {
@@ -128,6 +137,7 @@ class Call {
       const AtenParameter& parameter = args_.overload->parameters[i];
       if (parameter.role == AtenRole::kOutput) continue;
       stack[parameter.position] = Boxed(args_.fields[i], args_, on_meta);
+      CheckList(target_.op.schema().arguments()[parameter.position], stack[parameter.position]);
     }
     return stack;
   }
