@@ -24,6 +24,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--full", action="store_true", help="also run the long sweeps, and more random examples"
     )
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
     parser.addoption(
         "--skip-slots",
         nargs="+",
@@ -64,8 +65,10 @@ def device(request):
 def pytest_collection_modifyitems(config, items):
     if config.getoption("full"):
         return
-    config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])
-    items[:] = [item for item in items if not item.get_closest_marker("full")]
+    marks = ["full"] if config.getoption("slow") else ["full", "slow"]
+    left_out = {item for item in items if any(map(item.get_closest_marker, marks))}
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
 
 
 def pytest_report_header():

@@ -45,6 +45,7 @@ def reruns(pytestconfig):
         yield {name: pool.submit(rerun, name, full) for name in other_instruction_sets()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("instruction_set", other_instruction_sets())
 def test_operators_conform_under(instruction_set, reruns):
     result = reruns[instruction_set].result()

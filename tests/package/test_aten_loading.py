@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 TORCH = Path(importlib.util.find_spec("torch").origin).parent
 VERSION = importlib.metadata.version("torch").partition("+")[0]
 COMMAND = "pip install . -Ccmake.define.WITH_TORCH=ON"

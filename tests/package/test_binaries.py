@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 # Every instruction with a VEX or EVEX prefix that a compiler emits for vectors starts with "v".
 AVX_INSTRUCTION = re.compile(r":\tv[a-z]")
 

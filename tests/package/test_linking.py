@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from infini import _core
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = Path(__file__).parents[2] / "examples" / "cpp"
 EXAMPLE_OUTPUT = "rank 0: 10 -3 10\nrank 1: 10 -3 10\n"
 

@@ -127,6 +127,7 @@ for _ in range(2):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [("infini", "torch"), ("torch", "infini")])
 def test_either_import_order_works_with_torch(order):
     run(WITH_TORCH.format(*order))
