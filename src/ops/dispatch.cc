@@ -6,6 +6,7 @@
 #include "ops/aten_operators.h"
 #include "ops/operands.h"
 #include "ops/slots.h"
+#include "runtime/declined.h"
 #include "runtime/environment.h"
 #include "runtime/registry.h"
 
@@ -39,7 +40,8 @@ void Invoke(const Schema& schema, void* args, const Handle& handle, const Config
     const Device device = operands.device();
     rt::Launch launch(device, handle.stream(), handle.workspace(),
                       handle.workspace_size_in_bytes());
-    const rt::Kernel& kernel = is_native ? PickKernel(schema, args, launch, config) : PickAtenKernel(device.type(), config);
+    const rt::Kernel& kernel = is_native ? PickKernel(schema, args, launch, config)
+                                         : PickAtenKernel(device.type(), config);
     if (mode == Mode::kPlan) {
       if (is_native) return;
       static_cast<AtenArgs*>(args)->is_plan = true;
@@ -57,7 +59,14 @@ void Invoke(const Schema& schema, void* args, const Handle& handle, const Config
       current_device.emplace(rt::PlatformRuntime(device.type()), device.index());
     }
     operands.ProtectInputs(launch);
-    kernel.run(args, launch);
+    for (const rt::Kernel* next = &kernel;;) {
+      try {
+        return next->run(args, launch);
+      } catch (const rt::Declined& declined) {
+        next = &PickNextKernel(schema, args, launch, config, *next, declined.what());
+        if (mode == Mode::kCall && IsTracing()) Trace(schema, device.type(), next->slot);
+      }
+    }
   });
 }
 

@@ -49,6 +49,10 @@ const std::vector<rt::Kernel>& KernelsOf(const Schema& schema, Device::Type type
   return (*table)[schema.id];
 }
 
+bool Accepts(const rt::Kernel& kernel, const void* args, const rt::Launch& launch) {
+  return kernel.declines == nullptr || kernel.declines(args, launch) == nullptr;
+}
+
 // What to add to an error that slot 8 might have spared the caller.
 std::string AtenHint(Device::Type type, const Config& config) {
   const bool other_slot =
@@ -92,9 +96,21 @@ const rt::Kernel& PickKernel(const Schema& schema, const void* args, const rt::L
                              const Config& config) {
   for (const rt::Kernel& kernel : KernelsOf(schema, launch.device().type())) {
     if (config.has_implementation_index() && kernel.slot != config.implementation_index()) continue;
-    if (kernel.declines == nullptr || kernel.declines(args, launch) == nullptr) return kernel;
+    if (Accepts(kernel, args, launch)) return kernel;
   }
   FailNoKernel(schema, args, launch, config);
+}
+
+const rt::Kernel& PickNextKernel(const Schema& schema, const void* args, const rt::Launch& launch,
+                                 const Config& config, const rt::Kernel& declined,
+                                 std::string_view reason) {
+  const Device::Type type = launch.device().type();
+  for (const rt::Kernel& kernel : KernelsOf(schema, type)) {
+    if (config.has_implementation_index() || kernel.slot <= declined.slot) continue;
+    if (Accepts(kernel, args, launch)) return kernel;
+  }
+  Fail(Error::Kind::kNotSupported, "cannot run this call on ", type, ": slot ", declined.slot, " ",
+       reason);
 }
 
 std::vector<std::size_t> ActiveSlots(std::string_view name, Device::Type type) {

@@ -17,4 +17,9 @@ const Schema& SchemaNamed(std::string_view name);
 const rt::Kernel& PickKernel(const Schema& schema, const void* args, const rt::Launch& launch,
                              const Config& config);
 
+// What runs after `declined`, which was picked, has given up for `reason`.
+const rt::Kernel& PickNextKernel(const Schema& schema, const void* args, const rt::Launch& launch,
+                                 const Config& config, const rt::Kernel& declined,
+                                 std::string_view reason);
+
 }  // namespace infini::ops::detail
