@@ -10,6 +10,7 @@
 #include "ops/args/gelu.h"
 #include "ops/args/matmul.h"
 #include "ops/args/mul.h"
+#include "ops/args/sigmoid.h"
 #include "ops/args/silu.h"
 #include "ops/args/softmax.h"
 #include "ops/dispatch.h"
@@ -41,9 +42,12 @@ constexpr std::array kNames = {
     PrimitiveWhereArgs::kName,
     PrimitiveIndexSelectArgs::kName,
     PrimitiveIndexCopyArgs::kName,
+    SigmoidArgs::kName,
 };
 
 constexpr std::size_t kAlignment = 64;
+// Ascend's kernels may touch this much past the end of a tensor.
+constexpr std::size_t kPadding = 32;
 // Up to this many values are cheaper to fill one by one than to wait for.
 constexpr Index kMostFilled = 16;
 
@@ -86,7 +90,7 @@ void Composer::Call(Primitives primitive, void* args) {
 }
 
 void* Composer::Take(std::size_t size) {
-  size = (size / kAlignment + 1) * kAlignment;
+  size = (size + kPadding + kAlignment - 1) / kAlignment * kAlignment;
   std::size_t held = 0;
   for (const std::span<char> block : blocks_) held += block.size();
   while (next_.block < blocks_.size() && blocks_[next_.block].size() - next_.used < size) {
@@ -184,6 +188,7 @@ Tensor Composer::Gelu(const Tensor& x, const std::string& approximate) {
   return Unary(kGelu, x, false, GeluArgs{.approximate = approximate});
 }
 
+Tensor Composer::Sigmoid(const Tensor& x) { return Unary<SigmoidArgs>(kSigmoid, x); }
 Tensor Composer::Silu(const Tensor& x) { return Unary<SiluArgs>(kSilu, x); }
 Tensor Composer::Rsqrt(const Tensor& x) { return Unary<PrimitiveRsqrtArgs>(kRsqrt, x); }
 Tensor Composer::Log(const Tensor& x) { return Unary<PrimitiveLogArgs>(kLog, x); }

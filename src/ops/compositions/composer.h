@@ -53,6 +53,7 @@ inline constexpr Primitives kLess = 1U << 15;
 inline constexpr Primitives kWhere = 1U << 16;
 inline constexpr Primitives kIndexSelect = 1U << 17;
 inline constexpr Primitives kIndexCopy = 1U << 18;
+inline constexpr Primitives kSigmoid = 1U << 19;
 
 // What `Composer::Gather` calls.
 inline constexpr Primitives kGathering = kCopy | kFill | kLess | kWhere | kIndexSelect;
@@ -109,6 +110,7 @@ class Composer {
   // `[..., M, K]` times `[..., K, N]`.
   Tensor Matmul(const Tensor& a, const Tensor& b);
 
+  Tensor Sigmoid(const Tensor& x);
   Tensor Silu(const Tensor& x);
   Tensor Gelu(const Tensor& x, const std::string& approximate);
   Tensor Rsqrt(const Tensor& x);

@@ -6,7 +6,7 @@ namespace infini::ops::compose {
 
 std::vector<rt::Kernel> KernelsGiven(const std::function<bool(const detail::Schema&)>& has_kernel) {
   std::vector<rt::Kernel> kernels;
-  for (const auto family : {RowForms, CacheForms, AttentionForms, SamplingForms}) {
+  for (const auto family : {RowForms, CacheForms, AttentionForms, SamplingForms, ExpertForms}) {
     for (const Form& form : family()) {
       Primitives unmet = form.needs;
       while (unmet != 0 && has_kernel(SchemaOf(unmet))) unmet &= unmet - 1;

@@ -24,6 +24,7 @@ std::vector<Form> RowForms();
 std::vector<Form> CacheForms();
 std::vector<Form> AttentionForms();
 std::vector<Form> SamplingForms();
+std::vector<Form> ExpertForms();
 
 // For a call that reads index or length arrays on the host, which a graph would not read again.
 const char* DeclinesCapture(const rt::Launch& launch);

@@ -1,10 +1,11 @@
-// The operators that treat each row alone: norms, gating, softmax and linear.
+// The operators that treat each row alone: norms, gating, softmax and products.
 
 #include <algorithm>
 #include <cmath>
 
 #include "ops/args/add_rms_norm.h"
 #include "ops/args/causal_softmax.h"
+#include "ops/args/cutlass_scaled_mm.h"
 #include "ops/args/fused_add_rms_norm.h"
 #include "ops/args/gelu_and_mul.h"
 #include "ops/args/layer_norm.h"
@@ -106,6 +107,24 @@ void Linear(const LinearArgs& args, Composer& c) {
   }
 }
 
+void ScaledProduct(const CutlassScaledMmArgs& args, Composer& c) {
+  // This many products of int8 values sum exactly in f32.
+  constexpr Index kExactDepth = 1024;
+  const Index depth = Extent(args.a, 1);
+  const Tensor sum = c.Temp(args.out.shape(), DataType::kInt64);
+  c.Fill(0, sum);
+  for (Index first = 0; first < depth; first += kExactDepth) {
+    const Composer::Scope scope(c);
+    const Index count = std::min(kExactDepth, depth - first);
+    const Tensor a = c.Float(Narrow(args.a, 1, first, count));
+    const Tensor part = c.Matmul(a, c.Float(Narrow(args.b, 0, first, count).T()).T());
+    c.Store(c.Add(sum, c.Convert(part, sum.dtype())), sum);
+  }
+  Tensor y = c.Mul(c.Float(sum), Reshape(c.Dense(args.scale_a), {Count(args.scale_a), 1}));
+  y = c.Mul(y, Reshape(c.Dense(args.scale_b), {Count(args.scale_b)}));
+  c.Store(args.bias ? c.Add(y, c.Float(*args.bias)) : y, args.out);
+}
+
 }  // namespace
 
 std::vector<Form> RowForms() {
@@ -121,6 +140,7 @@ std::vector<Form> RowForms() {
       MakeForm<ScaledSoftmax, kCopy | kFill | kAdd | kMul | kMax | kSoftmax>(),
       MakeForm<CausalSoftmax, kCopy | kFill | kAdd | kCumsum | kLess | kWhere | kSoftmax>(),
       MakeForm<Linear, kCopy | kAdd | kMatmul>(),
+      MakeForm<ScaledProduct, kCopy | kFill | kAdd | kMul | kMatmul>(),
   };
 }
 
