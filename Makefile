@@ -32,6 +32,7 @@ test-opinfo: build $(VENV)/.test-group
 	PYTHONPATH=tests TORCH_CPP_LOG_LEVEL=ERROR python -m opinfo $(OPINFO_ARGS)
 
 include tests/cpp/variants.mk
+include tests/standins/ascend/ascend.mk
 
 lint: $(VENV)/.lint-group $(VENV)/.test-group $(VENV)/.bench-group build
 	clang-format --dry-run --Werror $(SOURCES)

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import hypothesis
 import pytest
@@ -9,6 +10,7 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 from support.coverage import skipped_slots  # noqa: E402
 from support.platforms import cpu_details, select_platforms  # noqa: E402
+from support.standin import Standin  # noqa: E402
 
 QUICK_EXAMPLES = 25
 FULL_EXAMPLES = 500
@@ -32,6 +34,12 @@ def pytest_addoption(parser):
         default=[],
         metavar="SLOT",
         help="slots for the conformance suite to leave out",
+    )
+    parser.addoption(
+        "--standin",
+        type=Path,
+        metavar="FOLDER",
+        help="the libraries of the vendor stand-in that the devices run on",
     )
 
 
@@ -62,11 +70,27 @@ def device(request):
     return request.param
 
 
+@pytest.fixture(scope="session")
+def standin(request):
+    """A test that takes this is left out of a run without --standin."""
+    return Standin(request.config.getoption("standin"))
+
+
+@pytest.fixture(autouse=True)
+def _no_standin_faults(request):
+    standin = request.config.getoption("standin") and request.getfixturevalue("standin")
+    yield
+    faults = standin.take_faults() if standin else []
+    assert not faults
+
+
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("full"):
-        return
     marks = ["full"] if config.getoption("slow") else ["full", "slow"]
+    if config.getoption("full"):
+        marks = []
     left_out = {item for item in items if any(map(item.get_closest_marker, marks))}
+    if not config.getoption("standin"):
+        left_out |= {item for item in items if "standin" in item.fixturenames}
     config.hook.pytest_deselected(items=list(left_out))
     items[:] = [item for item in items if item not in left_out]
 

@@ -42,7 +42,7 @@ std::uint32_t ChooseTransport(std::span<const rt::Device> devices) {
 
 rt::Device CurrentDevice() {
   const rt::Device::Type platform = rt::runtime_device_type();
-  return {platform, rt::PlatformRuntime(platform).CurrentDevice()};
+  return {platform, std::max(rt::PlatformRuntime(platform).CurrentDevice(), 0)};
 }
 
 infinicclComm_t RegisterRank(int rank, int ranks, rt::Device device, Transport& transport,

@@ -114,7 +114,8 @@ nb::list Connect(rt::Device::Type platform, const std::vector<int>& indices, nb:
   for (infinicclComm_t handle : handles) {
     int rank = 0;
     Check(infinicclCommUserRank(handle, &rank));
-    const int index = spans_job ? rt::PlatformRuntime(platform).CurrentDevice() : indices[rank];
+    const int index =
+        spans_job ? std::max(rt::PlatformRuntime(platform).CurrentDevice(), 0) : indices[rank];
     communicators.append(NewCommunicator(rank, size, {platform, index}, handle));
   }
   return communicators;

@@ -1,5 +1,6 @@
 #include "infini/rt/runtime.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 
@@ -108,8 +109,10 @@ Error SetDevice(int device) {
 }
 
 Error GetDevice(int* device) {
-  return Forward(__func__,
-                 [&](auto& platform) { *NotNull(device, "device") = platform.CurrentDevice(); });
+  // A platform gives -1 for a thread that has no device yet. Its first call takes device 0.
+  return Forward(__func__, [&](auto& platform) {
+    *NotNull(device, "device") = std::max(platform.CurrentDevice(), 0);
+  });
 }
 
 Error GetDeviceCount(int* count) {

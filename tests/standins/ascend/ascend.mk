@@ -1,0 +1,39 @@
+# The Ascend backend on a stand-in for CANN. Part of the top Makefile.
+
+.PHONY: ascend-standin ascend-backend test-ascend
+
+TORCH_NPU := build/torch_npu/2.10.0.post4
+ASCEND := $(CURDIR)/build/ascend
+ASCEND_ROOT := $(ASCEND)/standin/cann
+ASCEND_ENV := ASCEND_HOME_PATH=$(ASCEND_ROOT) LD_LIBRARY_PATH=$(ASCEND)/lib:$(ASCEND_ROOT)/lib64
+ASCEND_TESTS ?= tests/ascend tests/ops tests/python/test_rt.py
+
+# Unpacked for its headers and never installed: importing it needs CANN.
+build/torch_npu/%/torch_npu: | $(VENV)/.created
+	$(PIP) download --quiet --no-deps --only-binary :all: --python-version 3.11 \
+	  --platform manylinux_2_28_$(shell uname -m) --dest $(@D)/wheel torch-npu==$*
+	python -m zipfile --extract $(@D)/wheel/*.whl $(@D)/wheel
+	mv $(@D)/wheel/torch_npu $@
+	rm -r $(@D)/wheel
+
+$(ASCEND)/standin/build.ninja: | $(TORCH_NPU)/torch_npu $(VENV)/.build-group
+	cmake -S tests/standins/ascend -B $(@D) -G Ninja \
+	  -DTORCH_NPU_DIR=$(CURDIR)/$(TORCH_NPU)/torch_npu
+
+ascend-standin: $(ASCEND)/standin/build.ninja
+	cmake --build $(ASCEND)/standin
+
+$(ASCEND)/product/build.ninja: | ascend-standin
+	$(ASCEND_ENV) cmake -S . -B $(@D) -G Ninja -DWITH_ASCEND=ON -DAUTO_DETECT_BACKENDS=ON \
+	  -DWITH_TORCH=OFF -DWITH_OMPI=OFF -DWITH_MPICH=OFF -DSOC_VERSION=Ascend910B4 \
+	  -DCMAKE_CXX_FLAGS_RELEASE=-O1
+
+# Only the backend is built. It joins a copy of the libraries that `make build` installed.
+ascend-backend: ascend-standin $(ASCEND)/product/build.ninja
+	cmake --build $(ASCEND)/product --target ascend_libraries
+	cp -ru $(VENV)/lib/python*/site-packages/infini/lib $(ASCEND)/
+	cp -u $(ASCEND)/product/lib/infini/*ascend*.so $(ASCEND)/lib/infini/
+
+test-ascend: $(VENV)/.test-group build ascend-backend
+	$(ASCEND_ENV) python -m pytest $(ASCEND_TESTS) --numprocesses 2 --dist loadfile \
+	  --devices ascend --standin $(ASCEND_ROOT)/lib64 $(PYTEST_ARGS)
