@@ -2,3 +2,8 @@ add_library(standin_core SHARED calls.cc memory.cc streams.cc)
 target_include_directories(standin_core PUBLIC include)
 find_package(Threads REQUIRED)
 target_link_libraries(standin_core PUBLIC Threads::Threads)
+
+add_library(standin_array SHARED array.cc)
+target_include_directories(standin_array PUBLIC include)
+# Every element that an operator reads or writes passes through these loops.
+target_compile_options(standin_array PRIVATE -O2)

@@ -1,6 +1,5 @@
 // The descriptors of aclnn, declared from CANN's documents.
-#ifndef TESTS_STANDINS_ASCEND_ACLNN_INCLUDE_ACLNN_ACL_META_H_
-#define TESTS_STANDINS_ASCEND_ACLNN_INCLUDE_ACLNN_ACL_META_H_
+#pragma once
 
 #include <cstdint>
 
@@ -34,5 +33,3 @@ aclnnStatus aclDestroyAclOpExecutor(aclOpExecutor* executor);
 
 }  // extern "C"
 #pragma GCC visibility pop
-
-#endif  // TESTS_STANDINS_ASCEND_ACLNN_INCLUDE_ACLNN_ACL_META_H_

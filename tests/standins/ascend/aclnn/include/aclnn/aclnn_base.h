@@ -1,7 +1,4 @@
 // What every operator's header includes.
-#ifndef TESTS_STANDINS_ASCEND_ACLNN_INCLUDE_ACLNN_ACLNN_BASE_H_
-#define TESTS_STANDINS_ASCEND_ACLNN_INCLUDE_ACLNN_ACLNN_BASE_H_
+#pragma once
 
 #include "aclnn/acl_meta.h"
-
-#endif  // TESTS_STANDINS_ASCEND_ACLNN_INCLUDE_ACLNN_ACLNN_BASE_H_

@@ -1,0 +1,286 @@
+// Operators that work along axes: sums, maxima, sorting, softmax and norms.
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <span>
+
+#include "arguments.h"
+
+namespace standin::aclnn {
+namespace {
+
+// Calls visit(row, its number) for each row of `length` values.
+template <typename Number, typename Visit>
+void ForEachRow(std::vector<Number>& values, int64_t length, const Visit& visit) {
+  for (size_t first = 0; first < values.size(); first += length) {
+    visit(std::span(values.data() + first, length), first / length);
+  }
+}
+
+int64_t Length(const Array& array, int64_t axis) { return array.rank() ? array.shape[axis] : 1; }
+
+// NaN is above everything.
+template <typename Number>
+bool Below(Number a, Number b) {
+  return a < b || (a == a && b != b);
+}
+
+struct Reduction {
+  Array rows;  // The input with the reduced axes last.
+  int64_t length = 1;
+  Array out;
+};
+
+// No axes means all of them.
+Reduction CheckReduction(Arguments& call, const Array& x, Shape axes, bool keep, const Array& out) {
+  call.NeedWorkspace();
+  if (axes.empty() || x.rank() == 0) {
+    axes.resize(x.rank());
+    std::iota(axes.begin(), axes.end(), 0);
+  }
+  Reduction reduction{x, 1, out};
+  Shape shape = x.shape;
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+    reduction.rows = reduction.rows.MoveToEnd(*axis);
+    reduction.length *= x.shape[*axis];
+    shape[*axis] = 1;
+    if (!keep) shape.erase(shape.begin() + *axis);
+  }
+  RequireShape(out, "out", shape);
+  return reduction;
+}
+
+template <typename Number, typename Result, typename Function>
+void Reduce(const Reduction& reduction, const Function& function) {
+  auto values = Load<Number>(reduction.rows);
+  std::vector<Result> results(reduction.out.count());
+  ForEachRow(values, reduction.length, [&](auto row, size_t i) { results[i] = function(row); });
+  Store(results, reduction.out);
+}
+
+template <typename Number>
+auto Largest(std::span<Number> row) {
+  return std::max_element(row.begin(), row.end(), Below<Number>);
+}
+
+template <typename Number, typename Function>
+void MapRows(const Array& x, int64_t axis, const Array& y, const Function& function) {
+  auto values = Load<Number>(x.MoveToEnd(axis));
+  ForEachRow(values, Length(x, axis), [&](auto row, size_t) { function(row); });
+  Store(values, y.MoveToEnd(axis));
+}
+
+// Sums of integers are unsigned, so that they wrap.
+template <typename Function>
+void WithSum(Type type, const Function& function) {
+  IsFloat(type) ? function(double{}) : function(uint64_t{});
+}
+
+template <typename Number>
+void Sort(const Array& x, int64_t axis, bool stable, bool descending, const Array& sorted,
+          const Array& indices) {
+  auto values = Load<Number>(x.MoveToEnd(axis));
+  std::vector<int64_t> order(values.size());
+  std::vector<std::pair<Number, int64_t>> entries(x.shape[axis]);
+  ForEachRow(values, x.shape[axis], [&](auto row, size_t number) {
+    for (size_t i = 0; i < row.size(); ++i) entries[i] = {row[i], i};
+    // Ties come out reversed unless the caller asks for their order.
+    if (!stable) std::reverse(entries.begin(), entries.end());
+    std::stable_sort(entries.begin(), entries.end(), [&](const auto& a, const auto& b) {
+      return descending ? Below(b.first, a.first) : Below(a.first, b.first);
+    });
+    for (size_t i = 0; i < row.size(); ++i) {
+      std::tie(row[i], order[number * row.size() + i]) = entries[i];
+    }
+  });
+  Store(values, sorted.MoveToEnd(axis));
+  Store(order, indices.MoveToEnd(axis));
+}
+
+struct Norm {
+  Array gamma, y, rstd;
+  double epsilon;
+};
+
+Norm CheckNorm(Arguments& call, const Array& x, const Array& gamma, double epsilon,
+               const aclTensor* y, const aclTensor* rstd) {
+  call.NeedWorkspace();
+  Norm norm{gamma, call.OutputLike(y, "y", x), call.Output(rstd, "rstd", Only(Type::kF32)),
+            epsilon};
+  Require(gamma.rank() >= 1 && gamma.rank() <= x.rank(), "gamma has 1 to x's number of axes");
+  Shape shape = x.shape;
+  RequireShape(gamma, "gamma", Shape(shape.end() - gamma.rank(), shape.end()));
+  std::fill(shape.end() - gamma.rank(), shape.end(), 1);
+  RequireShape(norm.rstd, "rstd", shape);
+  return norm;
+}
+
+void Normalize(std::vector<double> values, const Norm& norm) {
+  const auto gamma = Load<double>(norm.gamma);
+  std::vector<double> rstd(norm.rstd.count());
+  ForEachRow(values, norm.gamma.count(), [&](auto row, size_t number) {
+    const double squares = std::inner_product(row.begin(), row.end(), row.begin(), 0.0);
+    rstd[number] = 1 / std::sqrt(squares / row.size() + norm.epsilon);
+    for (size_t i = 0; i < row.size(); ++i) row[i] *= rstd[number] * gamma[i];
+  });
+  Store(values, norm.y);
+  Store(rstd, norm.rstd);
+}
+
+}  // namespace
+}  // namespace standin::aclnn
+
+using namespace standin;
+using namespace standin::aclnn;
+
+aclnnStatus aclnnReduceSumGetWorkspaceSize(const aclTensor* self, const aclIntArray* dims,
+                                           bool keep_dims, aclDataType dtype, aclTensor* out,
+                                           uint64_t* size, aclOpExecutor** executor) {
+  return Plan(__func__, size, executor, [&](Arguments& call) -> Work {
+    const Array x = call.Input(self, "self", kNumbersAndBool);
+    const Array y = call.Output(out, "out", kNumbersAndBool & Only(ToType(dtype)));
+    return [sum = CheckReduction(call, x, Axes(dims, x), keep_dims, y)] {
+      WithSum(sum.out.type, [&]<typename Number>(Number zero) {
+        Reduce<Number, Number>(
+            sum, [&](auto row) { return std::accumulate(row.begin(), row.end(), zero); });
+      });
+    };
+  });
+}
+
+aclnnStatus aclnnAmaxGetWorkspaceSize(const aclTensor* self, const aclIntArray* dims,
+                                      bool keep_dims, aclTensor* out, uint64_t* size,
+                                      aclOpExecutor** executor) {
+  return Plan(__func__, size, executor, [&](Arguments& call) -> Work {
+    const Array x = call.Input(self, "self", kNumbersAndBool);
+    const Array y = call.Output(out, "out", Only(x.type));
+    const Reduction max = CheckReduction(call, x, Axes(dims, x), keep_dims, y);
+    Require(max.length > 0, "a reduced axis is empty");
+    return [max] {
+      WithNumber(max.rows.type, [&]<typename Number>(Number) {
+        Reduce<Number, Number>(max, [](auto row) { return *Largest(row); });
+      });
+    };
+  });
+}
+
+aclnnStatus aclnnArgMaxGetWorkspaceSize(const aclTensor* self, int64_t dim, bool keep_dim,
+                                        aclTensor* out, uint64_t* size, aclOpExecutor** executor) {
+  return Plan(__func__, size, executor, [&](Arguments& call) -> Work {
+    const Array x = call.Input(self, "self", kNumbers);
+    const Array y = call.Output(out, "out", kIndices);
+    return [max = CheckReduction(call, x, {Axis(dim, x)}, keep_dim, y)] {
+      WithNumber(max.rows.type, [&]<typename Number>(Number) {
+        Reduce<Number, int64_t>(max, [](auto row) { return Largest(row) - row.begin(); });
+      });
+    };
+  });
+}
+
+aclnnStatus aclnnCumsumGetWorkspaceSize(const aclTensor* self, int64_t dim, aclDataType dtype,
+                                        aclTensor* out, uint64_t* size, aclOpExecutor** executor) {
+  return Plan(__func__, size, executor, [&](Arguments& call) -> Work {
+    const Array x = call.Input(self, "self", kNumbers);
+    const Array y = call.Output(out, "out", kNumbers & Only(ToType(dtype)));
+    RequireShape(y, "out", x.shape);
+    RequireConvertible(x.type, y.type, "self");
+    return [x, y, axis = Axis(dim, x)] {
+      WithSum(y.type, [&]<typename Number>(Number) {
+        MapRows<Number>(x, axis, y,
+                        [](auto row) { std::partial_sum(row.begin(), row.end(), row.begin()); });
+      });
+    };
+  });
+}
+
+aclnnStatus aclnnSoftmaxGetWorkspaceSize(const aclTensor* self, int64_t dim, aclTensor* out,
+                                         uint64_t* size, aclOpExecutor** executor) {
+  return Plan(__func__, size, executor, [&](Arguments& call) -> Work {
+    const Array x = call.Input(self, "self", kReals);
+    call.NeedWorkspace();
+    return [x, y = call.OutputLike(out, "out", x), axis = Axis(dim, x)] {
+      MapRows<double>(x, axis, y, [](auto row) {
+        const double largest = *Largest(row);
+        double sum = 0;
+        for (double& value : row) sum += value = std::exp(value - largest);
+        for (double& value : row) value /= sum;
+      });
+    };
+  });
+}
+
+aclnnStatus aclnnSortGetWorkspaceSize(const aclTensor* self, bool stable, int64_t dim,
+                                      bool descending, aclTensor* values, aclTensor* indices,
+                                      uint64_t* size, aclOpExecutor** executor) {
+  return Plan(__func__, size, executor, [&](Arguments& call) -> Work {
+    const Array x = call.Input(self, "self", kNumbersAndBool & ~Only(Type::kF64));
+    const Array sorted = call.OutputLike(values, "values", x);
+    const Array order = call.Output(indices, "indices", Only(Type::kI64));
+    const int64_t axis = Axis(dim, x);
+    Require(x.rank() > 0, "self must have an axis");
+    Require(x.type != Type::kBF16 || x.shape[axis] != 1, "a bfloat16 axis cannot have length 1");
+    RequireShape(order, "indices", x.shape);
+    call.NeedWorkspace();
+    const auto sort = IsFloat(x.type) ? Sort<float> : Sort<int64_t>;
+    return [=] { sort(x, axis, stable, descending, sorted, order); };
+  });
+}
+
+aclnnStatus aclnnRenormGetWorkspaceSize(const aclTensor* self, const aclScalar* p, int64_t dim,
+                                        const aclScalar* max_norm, aclTensor* out, uint64_t* size,
+                                        aclOpExecutor** executor) {
+  return Plan(__func__, size, executor, [&](Arguments& call) -> Work {
+    const Array x = call.Input(self, "self", kFloats);
+    const Array y = call.OutputLike(out, "out", x);
+    const double power = RealFor(x.type, Scalar(p, "p"));
+    const double limit = RealFor(x.type, Scalar(max_norm, "max_norm"));
+    Require(x.rank() >= 2, "self must have rank 2 or more");
+    Require(power > 0 && limit >= 0, "p must be positive, and max_norm not negative");
+    call.NeedWorkspace();
+    return [=, axis = Axis(dim, x)] {
+      for (int64_t i = 0; i < x.shape[axis]; ++i) {
+        auto values = Load<double>(x.Narrow(axis, i, 1));
+        double norm = 0;
+        for (const double value : values) {
+          norm = std::isinf(power) ? std::max(norm, std::fabs(value))
+                                   : norm + std::pow(std::fabs(value), power);
+        }
+        if (!std::isinf(power)) norm = std::pow(norm, 1 / power);
+        for (double& value : values) value *= norm > limit ? limit / (norm + 1e-7) : 1;
+        Store(values, y.Narrow(axis, i, 1));
+      }
+    };
+  });
+}
+
+aclnnStatus aclnnRmsNormGetWorkspaceSize(const aclTensor* x, const aclTensor* gamma, double epsilon,
+                                         const aclTensor* y, const aclTensor* rstd, uint64_t* size,
+                                         aclOpExecutor** executor) {
+  return Plan(__func__, size, executor, [&](Arguments& call) -> Work {
+    const Array input = call.Input(x, "x", kFloats);
+    const Array weight = call.Input(gamma, "gamma", Only(input.type) | Only(Type::kF32));
+    const Norm norm = CheckNorm(call, input, weight, epsilon, y, rstd);
+    return [=] { Normalize(Load<double>(input), norm); };
+  });
+}
+
+aclnnStatus aclnnAddRmsNormGetWorkspaceSize(const aclTensor* x1, const aclTensor* x2,
+                                            const aclTensor* gamma, double epsilon, aclTensor* y,
+                                            aclTensor* rstd, aclTensor* sum, uint64_t* size,
+                                            aclOpExecutor** executor) {
+  return Plan(__func__, size, executor, [&](Arguments& call) -> Work {
+    const Array a = call.Input(x1, "x1", kFloats);
+    const Array b = call.Input(x2, "x2", Only(a.type));
+    const Array total = call.OutputLike(sum, "sum", a);
+    RequireShape(b, "x2", a.shape);
+    const Norm norm =
+        CheckNorm(call, a, call.Input(gamma, "gamma", Only(a.type)), epsilon, y, rstd);
+    return [=] {
+      auto values = Load<double>(a);
+      const auto others = Load<double>(b);
+      for (size_t i = 0; i < values.size(); ++i) values[i] += others[i];
+      Store(values, total);
+      Normalize(std::move(values), norm);
+    };
+  });
+}
