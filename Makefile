@@ -3,7 +3,7 @@ VENV := .venv
 BUILD := build/dev
 PIP := $(VENV)/bin/python -m pip
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
-SOURCES = $(shell find include src tests examples benchmarks -name '*.h' -o -name '*.cc' -o -name '*.c')
+SOURCES = $(shell find include src tests examples benchmarks -name '*.h' -o -name '*.cc' -o -name '*.cpp' -o -name '*.c')
 
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 

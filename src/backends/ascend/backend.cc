@@ -3,6 +3,7 @@
 #include <acl/acl.h>
 
 #include "backends/ascend/context.h"
+#include "backends/ascend/custom/custom_kernels.h"
 #include "backends/ascend/error.h"
 #include "backends/ascend/runtime.h"
 #include "runtime/fail.h"
@@ -24,6 +25,9 @@ void Initialize(rt::Backend& backend) {
   backend.details = {{"soc", SocName()},
                      {"acl_version", AclVersion()},
                      {"evidence", "vendor headers (runtime, HCCL), stand-in (operators)"}};
+#ifdef INFINI_ASCEND_CUSTOM
+  AddCustomKernels(backend);
+#endif
 }
 
 }  // namespace

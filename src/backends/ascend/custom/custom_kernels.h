@@ -1,0 +1,11 @@
+#pragma once
+
+#include "runtime/backend.h"
+
+namespace infini::ascend {
+
+// Offers the AscendC kernels in slot 0, if they run on this machine's chips, and says so among the
+// backend's details.
+void AddCustomKernels(rt::Backend& backend);
+
+}  // namespace infini::ascend

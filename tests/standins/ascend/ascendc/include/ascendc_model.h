@@ -1,0 +1,83 @@
+// One vector core of a 910B, without templates: what "kernel_operator.h" and the generated
+// launchers call. Whatever breaks one of the core's rules throws, which fails the stream.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#pragma GCC visibility push(default)
+namespace ascendc_model {
+
+enum class Type { kFloat, kHalf, kBFloat16 };
+enum class Position { kInput, kOutput, kScratch };
+enum class Operation { kAdd, kMultiply, kRoot };
+enum class Rounding { kNone, kToEven, kAway };
+enum class Flag { kVectorToScalar, kScalarToVector };
+
+// A place in one of the core's buffers. `lease` tells a tensor from those that had it earlier.
+struct Local {
+  int buffer = -1;
+  int lease = 0;
+  std::size_t offset = 0;
+  Type type = Type::kFloat;
+};
+
+struct Global {
+  void* data = nullptr;
+  std::size_t bytes = 0;
+};
+
+struct Blocks {
+  std::size_t count;
+  std::size_t bytes;
+  std::size_t local_gap;
+  std::size_t global_gap;
+};
+
+std::int64_t BlockIndex();
+std::int64_t BlockCount();
+
+void OpenPipe();
+int MakeQueue(Position position, int depth, int buffers, std::size_t bytes);
+Local Allocate(int queue, Type type);
+void Enqueue(int queue, const Local& tensor);
+Local Dequeue(int queue, Type type);
+void Free(int queue, const Local& tensor);
+
+void Load(const Local& to, const Global& from, const Blocks& blocks, bool padded);
+void Store(const Global& to, const Local& from, const Blocks& blocks);
+
+// The second operand is `right`, or `scalar` where that is null.
+void Compute(Operation operation, const Local& to, const Local& left, const Local* right,
+             float scalar, std::int64_t count);
+void Convert(const Local& to, const Local& from, Rounding rounding, std::int64_t count);
+void Sum(const Local& to, const Local& from, const Local& scratch, std::int64_t count);
+float ReadScalar(const Local& from);
+
+void VectorBarrier();
+void Set(Flag flag);
+void Wait(Flag flag);
+
+struct Kernel {
+  Kernel() = default;
+  Kernel(const Kernel&) = delete;
+  Kernel& operator=(const Kernel&) = delete;
+  virtual ~Kernel() = default;
+  virtual void Run() const = 0;
+};
+
+// Gives the host's view of device memory, or throws.
+using Memory = void* (*)(void* address, std::size_t bytes);
+
+// Runs each block now. Returns how many loads began while their queue still held an earlier tile.
+std::int64_t RunBlocks(const Kernel& kernel, std::uint32_t blocks, Memory memory);
+
+// Queues the kernel on a stream, and takes ownership of it.
+std::uint32_t Launch(const char* name, const char* built_for, std::uint32_t blocks, void* stream,
+                     Kernel* kernel);
+
+// Whether the chip is of the family that kernels were built for.
+bool RunsHere(const char* built_for);
+
+}  // namespace ascendc_model
+#pragma GCC visibility pop
