@@ -101,6 +101,7 @@ function(_infini_soc_ask_python result source python code)
 endfunction()
 
 function(_infini_soc_ask_runtime result)
+  set(${result} "" PARENT_SCOPE)
   _infini_soc_setting(python _TORCH_PYTHON Python_EXECUTABLE)
   if(NOT python)
     unset(python)
@@ -146,6 +147,7 @@ function(_infini_soc_ask_board result address)
 endfunction()
 
 function(_infini_soc_ask_npu_smi result)
+  set(${result} "" PARENT_SCOPE)
   # A chip has two rows: "| <NPU id> <name> |", then "| <chip id> ...". Only the name is a model:
   # memory sizes, bus ids and process ids can all look like one.
   set(name_row "^\\| *([0-9]+)[ |]+(Ascend)? *([0-9][0-9][0-9][A-Za-z0-9_-]*) *\\|")
