@@ -10,6 +10,7 @@
 #include <new>
 #include <string_view>
 
+#include "backends/torch/borrowing.h"
 #include "backends/torch/parts.h"
 #include "runtime/aten_backend.h"
 #include "runtime/fail.h"
@@ -22,20 +23,31 @@ namespace {
 
 using Kind = Error::Kind;
 
+// The kernels of a platform's adapter, once it is loaded.
+struct Adapter {
+  std::atomic<decltype(rt::Kernel::run)> run;
+  std::atomic<decltype(rt::Kernel::run)> borrow;
+};
+
+Adapter& AdapterOf(rt::Device::Type type) {
+  static std::array<Adapter, rt::kPlatformCount> adapters{};
+  return adapters[static_cast<std::size_t>(type)];
+}
+
 void RunThroughAdapter(rt::Launch& launch, const Work& work) {
-  static std::array<std::atomic<decltype(rt::Kernel::run)>, rt::kPlatformCount> adapters{};
   const rt::Device::Type type = launch.device().type();
-  auto& adapter = adapters[static_cast<std::size_t>(type)];
-  if (adapter.load() == nullptr) {
+  Adapter& adapter = AdapterOf(type);
+  if (adapter.run.load() == nullptr) {
     rt::Backend library;
     rt::LoadBackendLibrary(rt::AtenAdapterFile(type), library);
     // PyTorch sets a device type up on its first allocation, which a borrowed tensor is not.
     const auto allocate = [&] { at::empty({0}, ToAten(launch.device())); };
     const Work set_up = allocate;
     library.kernels.front().run(&set_up, launch);
-    adapter = library.kernels.front().run;
+    if (library.kernels.size() > 1) adapter.borrow = library.kernels.back().run;
+    adapter.run = library.kernels.front().run;
   }
-  adapter.load()(&work, launch);
+  adapter.run.load()(&work, launch);
 }
 
 // ATen has a class for few of its errors. Most are plain, and mostly about an argument.
@@ -52,7 +64,8 @@ Kind KindOf(const c10::Error& error, std::string_view message) {
     return Kind::kInvalidType;
   }
   if (says("INTERNAL ASSERT") || says("CUDA error") || says("HIP error") || says("MUSA error") ||
-      says("_STATUS_") || says("CNRT error") || says("CNNL error")) {
+      says("_STATUS_") || says("CNRT error") || says("CNNL error") || says("NPU function error") ||
+      says("call acl api failed")) {
     return Kind::kRuntime;
   }
   return Kind::kInvalidValue;
@@ -85,9 +98,17 @@ Ascending AscendingView(const rt::TensorView& view) {
     result.reversed.push_back(axis);
   }
   const at::Device device = ToAten(view.device());
-  result.tensor = at::for_blob(rt::Address(view, offset), sizes)
+  const auto options = at::TensorOptions(ToAten(view.dtype())).device(device);
+  void* data = rt::Address(view, offset);
+  if (const auto borrow = AdapterOf(view.device().type()).borrow.load()) {
+    const Borrowing request{data, sizes, strides, options, &result.tensor};
+    rt::Launch launch(view.device(), nullptr);
+    borrow(&request, launch);
+    return result;
+  }
+  result.tensor = at::for_blob(data, sizes)
                       .strides(strides)
-                      .options(at::TensorOptions(ToAten(view.dtype())).device(device))
+                      .options(options)
                       .target_device(device)
                       .make_tensor();
   return result;

@@ -16,6 +16,16 @@ build/torch_npu/%/torch_npu: | $(VENV)/.created
 	mv $(@D)/wheel/torch_npu $@
 	rm -r $(@D)/wheel
 
+# The headers that torch_npu's need. macOS has the smallest wheel, at a tenth of Linux's size.
+build/torch/%/torch: | $(VENV)/.created
+	$(PIP) download --quiet --no-deps --only-binary :all: --python-version 3.11 \
+	  --platform macosx_11_0_arm64 --dest $(@D)/wheel torch==$*
+	python -m zipfile --extract $(@D)/wheel/*.whl $(@D)/wheel
+	mkdir $@ && mv $(@D)/wheel/torch/include $@
+	rm -r $(@D)/wheel
+
+test-ascend: | build/torch/2.10.0/torch build/torch_npu/2.10.0.post2/torch_npu
+
 $(ASCEND)/standin/build.ninja: | $(TORCH_NPU)/torch_npu $(VENV)/.build-group
 	cmake -S tests/standins/ascend -B $(@D) -G Ninja \
 	  -DTORCH_NPU_DIR=$(CURDIR)/$(TORCH_NPU)/torch_npu

@@ -20,10 +20,10 @@ inline void RunOn(c10::Stream stream, const Work& work) {
 }
 
 // An adapter's entry point. `kRun` is `void (const Work&, rt::Launch&)`, and may do what its
-// platform needs before and after the work.
-template <auto kRun>
+// platform needs before and after the work. `kBorrow`, if given, takes a `Borrowing` instead.
+template <auto kRun, auto... kBorrow>
 void OfferAdapter(rt::Backend& backend) {
-  backend.kernels = {ops::MakeKernel<kRun>()};
+  backend.kernels = {ops::MakeKernel<kRun>(), ops::MakeKernel<kBorrow>()...};
 }
 
 }  // namespace infini::aten

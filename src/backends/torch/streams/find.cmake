@@ -34,6 +34,13 @@ function(infini_find_aten_adapter platform)
     set(sdk $ENV{NEUWARE_HOME} /usr/local/neuware)
     set(headers framework/core/MLUStream.h cnrt.h)
     set(libraries torch_mlu)
+  elseif(platform STREQUAL ascend)
+    # torch_npu brings its own copy of ACL's headers, and the adapter calls ACL through the runtime.
+    set(source ascend)
+    set(package torch_npu)
+    set(sdk "")
+    set(headers torch_npu/csrc/core/npu/NPUStream.h acl/acl_base.h)
+    set(libraries torch_npu)
   endif()
 
   set(roots ${ARGN} ${torch_folder} ${sdk})
@@ -51,7 +58,8 @@ function(infini_find_aten_adapter platform)
   foreach(header IN LISTS headers)
     unset(path)
     find_path(path ${header} NO_CACHE HINTS ${roots}
-      PATH_SUFFIXES tools/cu-bridge/include include include/mcr csrc csrc/include)
+      PATH_SUFFIXES tools/cu-bridge/include include include/mcr csrc csrc/include
+        include/third_party/acl/inc)
     if(NOT path)
       list(APPEND adapter_lacks ${header})
     endif()
