@@ -101,7 +101,9 @@ Array Arguments::Input(const aclTensor* tensor, const char* name, Types types) {
 
 Array Arguments::Output(const aclTensor* tensor, const char* name, Types types) {
   const Array array = Check(tensor, name, types);
-  if (array.span() < array.count()) Refuse(name, "overlaps itself");
+  for (int64_t axis = 0; axis < array.rank() && array.count() > 0; ++axis) {
+    if (array.shape[axis] > 1 && array.strides[axis] == 0) Refuse(name, "overlaps itself");
+  }
   for (const Array& other : outputs_) Require(!Overlap(array, other), "two outputs overlap");
   return outputs_.emplace_back(array);
 }
