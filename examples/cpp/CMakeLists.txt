@@ -9,3 +9,6 @@ find_package(Threads REQUIRED)
 add_executable(tensor_parallel tensor_parallel.cc)
 target_link_libraries(tensor_parallel PRIVATE
   InfiniRT::infinirt InfiniOps::infiniops InfiniCCL::infiniccl Threads::Threads)
+
+add_executable(device_all_reduce device_all_reduce.cc)
+target_link_libraries(device_all_reduce PRIVATE InfiniRT::infinirt InfiniCCL::infiniccl)

@@ -100,6 +100,7 @@ void ConnectJobRank(infinicclComm_t* comm, const int* devlist, const Options& op
 infinicclUniqueId MakeUniqueId() {
   const rt::Device device = CurrentDevice();
   Id id{kIdMark, static_cast<std::int32_t>(device.type()), ChooseTransport({&device, 1}), {}};
+  const rt::DeviceGuard guard(rt::PlatformRuntime(device.type()), device.index());
   TransportsOf(device.type())[id.transport]->MakeId(id.bytes);
   return std::bit_cast<infinicclUniqueId>(id);
 }

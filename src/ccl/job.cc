@@ -69,11 +69,16 @@ struct Introduction {
   // Equal for processes that can share memory: one kernel, network namespace and user.
   std::array<char, 126> host{};
   bool forces_mpi = false;
-  bool on_device = false;
+  rt::Device::Type platform = rt::Device::Type::kCpu;
+  // Its platform's best transport takes its device.
+  bool has_transport = false;
 };
 
 Introduction Introduce(rt::Device device) {
-  Introduction own{{}, IsMpiForced(), device.type() != rt::Device::Type::kCpu};
+  const std::vector<Transport*>& transports = rt::PlatformBackend(device.type()).transports;
+  const bool has_transport =
+      !transports.empty() && transports.front()->Declines({&device, 1}) == nullptr;
+  Introduction own{{}, IsMpiForced(), device.type(), has_transport};
   Concat(rt::HostIdentity(), geteuid()).copy(own.host.data(), own.host.size());
   return own;
 }
@@ -85,23 +90,37 @@ std::vector<T> GatherFromAll(Endpoint& endpoint, const T& own, int ranks) {
   return all;
 }
 
-// All processes move `link` to the CPU's own transport, or none does.
-void TrySharedMemory(Link& link, JobPlace place, const Options& options) {
-  Transport& shared = *rt::PlatformBackend(rt::Device::Type::kCpu).transports.front();
-  IdBytes id{};
-  if (place.rank == 0) shared.MakeId(id);
-  link.endpoint->Run(
-      {{.collective = Collective::kBroadcast, .count = id.size()}, id.data(), id.data()});
-  std::unique_ptr<Endpoint> endpoint;
+// Whether the step succeeded on every process.
+template <typename Step>
+bool AllSucceed(Endpoint& job, int ranks, const Step& step) {
+  char succeeded = 0;
   try {
-    endpoint = shared.ConnectRank(id, place.rank, place.size, {rt::Device::Type::kCpu, 0}, options);
+    step();
+    succeeded = 1;
   } catch (const CommError&) {  // NOLINT(bugprone-empty-catch): the job's transport serves.
   } catch (const Error&) {      // NOLINT(bugprone-empty-catch)
   }
-  const char connected = endpoint != nullptr ? 1 : 0;
-  if (std::ranges::count(GatherFromAll(*link.endpoint, connected, place.size), 0) == 0) {
-    link = {&shared, std::move(endpoint)};
-  }
+  return std::ranges::count(GatherFromAll(job, succeeded, ranks), 0) == 0;
+}
+
+// All processes move `link` to the best transport of `device`'s platform, or none does.
+bool TryOwnTransport(Link& link, JobPlace place, rt::Device device, Options options) {
+  Transport& own = *rt::PlatformBackend(device.type()).transports.front();
+  Endpoint& job = *link.endpoint;
+  IdBytes id{};
+  const auto make_id = [&] {
+    if (place.rank == 0) own.MakeId(id);
+  };
+  if (!AllSucceed(job, place.size, make_id)) return false;
+  job.Run({{.collective = Collective::kBroadcast, .count = id.size()}, id.data(), id.data()});
+  options.spans_job = true;
+  std::unique_ptr<Endpoint> endpoint;
+  const auto connect = [&] {
+    endpoint = own.ConnectRank(id, place.rank, place.size, device, options);
+  };
+  if (!AllSucceed(job, place.size, connect)) return false;
+  link = {&own, std::move(endpoint)};
+  return true;
 }
 
 }  // namespace
@@ -146,12 +165,22 @@ Link ConnectJob(rt::Device device, const Options& options) {
   const JobPlace place = StartJob();
   Link link{started, started.load()->ConnectJob(options)};
   const std::vector<Introduction> all = GatherFromAll(*link.endpoint, own, place.size);
+  const auto on_cpu = [](const Introduction& other) {
+    return other.platform == rt::Device::Type::kCpu;
+  };
+  const auto may_use_vendor = [&](const Introduction& other) {
+    return !on_cpu(other) && other.platform == own.platform && other.has_transport &&
+           !other.forces_mpi;
+  };
   const auto may_share = [&](const Introduction& other) {
     return other.host == own.host && !other.forces_mpi;
   };
-  if (std::ranges::all_of(all, may_share)) TrySharedMemory(link, place, options);
+  if (std::ranges::all_of(all, may_use_vendor) && TryOwnTransport(link, place, device, options)) {
+    return link;
+  }
+  if (std::ranges::all_of(all, may_share)) TryOwnTransport(link, place, rt::Device(), options);
   // Staging cuts calls into pieces, so ranks on the CPU must do the same.
-  if (std::ranges::none_of(all, &Introduction::on_device)) return link;
+  if (std::ranges::all_of(all, on_cpu)) return link;
   return Stage(std::move(link.endpoint), place, device);
 }
 

@@ -1,15 +1,12 @@
 #include "ccl/staging.h"
 
 #include <cstring>
-#include <exception>
-#include <future>
 #include <map>
-#include <mutex>
 #include <utility>
 
 #include "ccl/pieces.h"
+#include "ccl/side_by_side.h"
 #include "runtime/device_memory.h"
-#include "runtime/interrupts.h"
 #include "runtime/registry.h"
 
 namespace infini::ccl {
@@ -109,7 +106,7 @@ class StagedEndpoint final : public Endpoint {
   std::vector<std::byte*> pinned_;
 };
 
-class Staging final : public JobOnlyTransport {
+class Staging final : public DecliningTransport {
  public:
   // Each lane gets a thread: were pieces to take turns, one late peer would hold up the others.
   void RunGroup(std::span<const Submission> submissions) override {
@@ -117,36 +114,9 @@ class Staging final : public JobOnlyTransport {
     for (const auto& [endpoint, call] : submissions) {
       lanes[{endpoint, call.lane()}].emplace_back(call).concurrent = true;
     }
-    std::mutex mutex;
-    std::exception_ptr first_failure;
-    const auto attempt = [&](const auto& work) {
-      try {
-        work();
-      } catch (...) {
-        const std::scoped_lock lock(mutex);
-        if (!first_failure) first_failure = std::current_exception();
-        for (const Submission& submission : submissions) submission.endpoint->Abort();
-      }
-    };
-    const auto run_lane = [&](Endpoint* endpoint, const std::vector<Call>& calls) {
-      attempt([&] {
-        for (const Call& call : calls) endpoint->Run(call);
-      });
-    };
-    std::vector<std::future<void>> running;
-    running.reserve(lanes.size());
-    attempt([&] {
-      for (auto& [lane, calls] : lanes) {
-        running.push_back(std::async(std::launch::async, run_lane, lane.first, std::move(calls)));
-      }
-      for (const std::future<void>& lane : running) {
-        while (lane.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
-          rt::CheckForInterrupt();
-        }
-      }
+    RunSideBySide(submissions, lanes, [](const auto& lane) {
+      for (const Call& call : lane.second) lane.first.first->Run(call);
     });
-    running.clear();
-    if (first_failure) std::rethrow_exception(first_failure);
   }
 };
 

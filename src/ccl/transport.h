@@ -50,6 +50,8 @@ struct Submission {
 struct Options {
   // How long a rank waits for the others.
   std::chrono::duration<double> timeout;
+  // A job's group takes host buffers and every reduction, whichever transport it gets.
+  bool spans_job = false;
 };
 
 // A transport's part of a unique id.

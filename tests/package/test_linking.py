@@ -16,6 +16,7 @@ def test_example_builds_through_find_package(run, prefix, tmp_path):
     run("cmake", "-S", EXAMPLE, "-B", tmp_path, *options)
     run("cmake", "--build", tmp_path)
     assert run(tmp_path / "tensor_parallel") == EXAMPLE_OUTPUT
+    assert run(tmp_path / "device_all_reduce") == "cpu:0: 3.0\ncpu:1: 3.0\n"
 
 
 def test_example_builds_as_cpp17_with_a_plain_link_line(build_and_run):

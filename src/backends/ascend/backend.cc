@@ -6,6 +6,7 @@
 #include "backends/ascend/custom/custom_kernels.h"
 #include "backends/ascend/error.h"
 #include "backends/ascend/runtime.h"
+#include "ccl/vendor/load.h"
 #include "runtime/fail.h"
 
 namespace infini::ascend {
@@ -28,6 +29,7 @@ void Initialize(rt::Backend& backend) {
 #ifdef INFINI_ASCEND_CUSTOM
   AddCustomKernels(backend);
 #endif
+  ccl::vendor::LoadTransport(backend, "libinfini-ascend-hccl.so", "HCCL", "WITH_HCCL");
 }
 
 }  // namespace

@@ -45,5 +45,5 @@ ascend-backend: ascend-standin $(ASCEND)/product/build.ninja
 	cp -u $(ASCEND)/product/lib/infini/*ascend*.so $(ASCEND)/lib/infini/
 
 test-ascend: $(VENV)/.test-group build ascend-backend
-	$(ASCEND_ENV) python -m pytest $(ASCEND_TESTS) --numprocesses 2 --dist loadfile \
+	$(ASCEND_ENV) STANDIN_DEVICES=3 python -m pytest $(ASCEND_TESTS) --numprocesses 2 --dist loadfile \
 	  --devices ascend --standin $(ASCEND_ROOT)/lib64 $(PYTEST_ARGS)
