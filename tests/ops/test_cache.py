@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from support.case import Case
 from support.conformance import at_sizes, conformance, skip_unless_served
+from support.coverage import writes_fp8
 from support.dtypes import FLOATS, INDICES
 from support.expectations import Near, Satisfies
 from support.rotary import rotate
@@ -121,7 +122,8 @@ def check_cache_write(case, tokens, heads, head_size, block_size):
     blocks = tokens // block_size + 2
     slots = case.rng.permutation(blocks * block_size)[: max(tokens - case.choice((0, 0, 2)), 0)]
     slots[case.rng.random(len(slots)) < 0.2] = case.choice((-1, -1000))
-    kind = case.choice(("auto", "fp8", "auto", "fp8_e4m3", "auto", "fp8_e5m2"))
+    kinds = ("auto", "fp8", "auto", "fp8_e4m3", "auto", "fp8_e5m2")
+    kind = case.choice(kinds) if writes_fp8(case.device) else "auto"
     scale = case.choice((1, 300, 0.01))
     if case.flag():
         fused = case.input((tokens, 3 * heads, head_size), scale=scale)
@@ -167,6 +169,8 @@ def test_cache_write_large(case, *size):
 @pytest.mark.parametrize("kind", ["fp8_e4m3", "fp8_e5m2"])
 def test_fp8_caches_round_ties_to_even_and_saturate(device, kind):
     skip_unless_served("reshape_and_cache_flash", device, "float32")
+    if not writes_fp8(device):
+        pytest.skip(f"docs/coverage.md lists no fp8 caches on {device}")
     case = Case("reshape_and_cache_flash", device, "float32")
     values = fp8_values(kind).astype(np.float32)
     ties = (values[:-1] + values[1:]) / 2

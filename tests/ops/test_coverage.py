@@ -10,6 +10,15 @@ from support.coverage import class_of, served, skipped_slots
 from support.dtypes import ALL
 from support.plain_calls import PLAIN_CALLS
 
+# The plain calls of these use options that a vendor's fused kernel lacks.
+SHORT_FORMS = {
+    "flash_attn_varlen_func": (
+        *("q", "k", "v", "cu_seqlens_q", "cu_seqlens_k"),
+        *("max_seqlen_q", "max_seqlen_k", "out"),
+    ),
+    "flash_attn_with_kvcache": ("q", "k_cache", "v_cache", "out"),
+}
+
 
 def test_every_operator_is_in_the_table_and_has_a_plain_call():
     built = {
@@ -30,8 +39,9 @@ def test_the_aten_backend_is_there_to_be_tested():
 
 def accepts(operator, device, slot, dtype):
     case = Case(operator, device, dtype)
+    arguments = PLAIN_CALLS[operator](case)
     try:
-        case.run(PLAIN_CALLS[operator](case), slot)
+        case.run({name: arguments[name] for name in SHORT_FORMS.get(operator, arguments)}, slot)
     except (TypeError, NotImplementedError):
         return False
     return True

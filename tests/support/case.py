@@ -111,14 +111,16 @@ class Case:
     def results(self, **arguments):
         """The outputs by slot. The default (None) must take the call; a higher one may decline."""
         results = {None: self.run(arguments)}
-        for slot in serving_slots(self.device, self.operator, self.dtype)[1:]:
+        slots = serving_slots(self.device, self.operator, self.dtype)
+        # On a device, the default would hide that a vendor's library refuses the first slot's call.
+        for slot in slots[1:] if self.device == "cpu" or len(slots) == 1 else slots:
             try:
                 results[slot] = self.run(arguments, slot)
             except NotImplementedError as declined:
                 # The CPU has every primitive, so of these calls a composition may decline only fp8.
                 if (self.device, slot) == ("cpu", 7) and "fp8" not in str(declined):
                     raise
-                if (self.device, slot) == ("cpu", ATEN_SLOT):
+                if (self.device, slot) == ("cpu", ATEN_SLOT) or "is refused by" in str(declined):
                     raise
         return results
 

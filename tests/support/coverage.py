@@ -34,6 +34,10 @@ def served():
     return entries
 
 
+def writes_fp8(platform):
+    return platform != "ascend" or ATEN_SLOT in serving_slots(platform, "copy", "uint8")
+
+
 @functools.cache
 def serving_slots(platform, operator, dtype):
     return sorted(slot for *key, slot, of in served() if (*key, of) == (platform, operator, dtype))

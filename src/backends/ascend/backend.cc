@@ -5,6 +5,7 @@
 #include "backends/ascend/context.h"
 #include "backends/ascend/custom/custom_kernels.h"
 #include "backends/ascend/error.h"
+#include "backends/ascend/operators/operators.h"
 #include "backends/ascend/runtime.h"
 #include "ccl/vendor/load.h"
 #include "runtime/fail.h"
@@ -23,6 +24,7 @@ std::string AclVersion() {
 void Initialize(rt::Backend& backend) {
   InitializeAcl();
   backend.runtime = &Runtime();
+  AddOperators(backend.kernels);
   backend.details = {{"soc", SocName()},
                      {"acl_version", AclVersion()},
                      {"evidence", "vendor headers (runtime, HCCL), stand-in (operators)"}};

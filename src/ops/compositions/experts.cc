@@ -133,7 +133,7 @@ void MoeAlignBlockSize(const MoeAlignBlockSizeArgs& args, Composer& c) {
   c.Store(nobody, Narrow(fenced, 0, entries + 1, 1));
   const Tensor is_first = c.Less(Narrow(fenced, 0, 0, entries), owners);
   const Tensor is_last = c.Less(owners, Narrow(fenced, 0, 2, entries));
-  const Tensor starts = Spread(c, ranks, owners, is_first, experts, 0);
+  const Tensor starts = Narrow(Spread(c, ranks, owners, is_first, experts + 1, 0), 0, 0, experts);
   const Tensor ends = Spread(c, c.Add(ranks, c.Constant(1)), owners, is_last, experts, 0);
 
   const Tensor padded = c.Scale(whole_blocks(c.Sub(ends, starts), block_size - 1), block_size);
