@@ -1,4 +1,4 @@
-"""Slot 8 on the torch_npu stand-in. test_aten_adapter.py runs this where the adapter is installed."""
+"""Slot 8 on the torch_npu stand-in. test_aten_adapter.py installs the adapter and runs this."""
 
 import contextlib
 import ctypes
@@ -35,13 +35,8 @@ def upload(values):
 
 
 def copy_arguments(target, source, kind):
-    return (
-        c_void_p(target),
-        c_size_t(VALUES.nbytes),
-        c_void_p(source),
-        c_size_t(VALUES.nbytes),
-        kind,
-    )
+    size = c_size_t(VALUES.nbytes)
+    return c_void_p(target), size, c_void_p(source), size, kind
 
 
 def launch_copy(source, target, stream):

@@ -3,6 +3,8 @@
 cmake_minimum_required(VERSION 3.22)
 project(TorchNpuStandIn CXX)
 
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(package ${PROJECT_BINARY_DIR}/torch_npu)
 file(CONFIGURE OUTPUT ${package}/__init__.py CONTENT "")
 file(MAKE_DIRECTORY ${package}/include/third_party/acl)
