@@ -199,7 +199,7 @@ def test_refuses_what_the_documents_forbid(cann, call, message):
 @by_message(
     [
         (("IndexSelect", floats(2), 0, torch.tensor([2]), floats(1)), "Select: an index is out"),
-        (("InplaceIndexCopy", floats(2), 0, torch.tensor([1, 1]), floats(2)), "Copy: an index is"),
+        (("InplaceIndexCopy", floats(2), 0, torch.tensor([2]), floats(1)), "Copy: an index is out"),
         (kv_scatter([0, -1]), "out of range"),
         (kv_scatter([3, 3]), "repeated"),
         (attention(table=torch.tensor([[0, 2]], dtype=torch.int32)), "block id"),
@@ -211,6 +211,13 @@ def test_bad_data_is_a_fault_when_the_work_runs(cann, standin, call, message):
     assert not standin.take_faults()
     assert cann.wait() != 0
     assert message in standin.take_faults()[0]
+
+
+def test_unequal_writes_to_one_index_leave_garbage(cann):
+    table = torch.zeros(2, dtype=torch.int32)
+    source = torch.tensor([1, 1, 2, 3], dtype=torch.int32)
+    cann.run("InplaceIndexCopy", table, 0, torch.tensor([0, 0, 1, 1]), source)
+    assert table.tolist() == [1, 0x7F7F7F7F]
 
 
 def test_descriptors_must_be_aligned_device_memory_within_their_storage(cann, standin):

@@ -43,16 +43,17 @@ void Gather(const Array& table, int64_t axis, const Array& index, const Array& o
   for (const int64_t i : LoadIndices(index, table.shape[axis])) to.Set(place++, from.Get(i));
 }
 
-// The order of writes to one index is undefined, which is harmless only if they are equal.
+// The order of writes to one index is undefined, so unequal ones leave garbage.
 void Scatter(const Array& source, int64_t axis, const Array& index, const Array& table,
-             bool equal_repeats_allowed) {
+             bool repeats_allowed) {
   Slices from(source, axis);
   Slices to(table, axis);
   std::vector<bool> written(table.shape[axis]);
   int64_t place = 0;
   for (const int64_t i : LoadIndices(index, table.shape[axis])) {
-    const Bytes slice = from.Get(place++);
-    Expect(!written[i] || (equal_repeats_allowed && slice == to.Get(i)), "an index is repeated");
+    Bytes slice = from.Get(place++);
+    Expect(repeats_allowed || !written[i], "an index is repeated");
+    if (written[i] && slice != to.Get(i)) std::fill(slice.begin(), slice.end(), std::byte{0x7f});
     written[i] = true;
     to.Set(i, slice);
   }

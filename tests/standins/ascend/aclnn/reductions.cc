@@ -201,9 +201,9 @@ aclnnStatus aclnnSoftmaxGetWorkspaceSize(const aclTensor* self, int64_t dim, acl
     return [x, y = call.OutputLike(out, "out", x), axis = Axis(dim, x)] {
       MapRows<double>(x, axis, y, [](auto row) {
         const double largest = *Largest(row);
-        double sum = 0;
+        long double sum = 0;  // Long rows of f64 need the extra digits.
         for (double& value : row) sum += value = std::exp(value - largest);
-        for (double& value : row) value /= sum;
+        for (double& value : row) value /= static_cast<double>(sum);
       });
     };
   });
