@@ -122,9 +122,13 @@ def test_ninja_rebuilds_the_archive_when_a_kernel_or_the_chip_changes(run, hidde
     assert re.search(rf"--whole-archive +\S*{ARCHIVE} +-Wl,--no-whole-archive", rule)
 
 
-def test_pip_builds_them_in_its_temporary_folder(run, hidden, tmp_path):
+@pytest.mark.parametrize(
+    "target",
+    ["infini-ascend-kernels", pytest.param("infini-backend-ascend", marks=pytest.mark.full)],
+)
+def test_pip_builds_them_in_its_temporary_folder(run, hidden, tmp_path, target):
     settings = [
-        "build.targets=infini-ascend-kernels",
+        f"build.targets={target}",
         "install.components=nothing",
         "cmake.define.AUTO_DETECT_BACKENDS=OFF",
         "cmake.define.GENERATE_PYTHON_BINDINGS=OFF",

@@ -177,6 +177,7 @@ def test_the_stand_in_enforces_the_rules_of_a_core(standin):
     expected = {
         "capacity": "do not fit",
         "buffers": "at most 64",
+        "position": "at most 8",
         "exhausted": "no free buffer",
         "depth": "queue full",
         "empty": "queue empty",

@@ -56,3 +56,5 @@ target_compile_definitions(infini-backend-ascend PRIVATE INFINI_ASCEND_CUSTOM="$
 target_link_libraries(infini-backend-ascend PRIVATE
   -Wl,--whole-archive no_workspace_kernel -Wl,--no-whole-archive
   -Wl,--push-state,--as-needed ${launcher_libraries} ${CMAKE_DL_LIBS} -Wl,--pop-state)
+# A library that this list lacks then fails the build, not the first use.
+target_link_options(infini-backend-ascend PRIVATE LINKER:--no-undefined)

@@ -72,6 +72,7 @@ void Try(const char* name, void (*body)(Parts&)) {
 void BreakQueues() {
   Try("capacity", [](Parts& p) { p.pipe.InitBuffer(p.scratch, 196608); });
   Try("buffers", [](Parts& p) { p.pipe.InitBuffer(p.out, 61, 32); });
+  Try("position", [](Parts& p) { p.pipe.InitBuffer(p.out, 8, 32); });
   Try("exhausted", [](Parts& p) {
     for (int i = 0; i < 3; ++i) p.Load();
   });

@@ -9,6 +9,7 @@ namespace {
 
 constexpr std::size_t kUnifiedBufferBytes = 196608;
 constexpr std::size_t kMostBuffers = 64;
+constexpr int kMostBuffersAtAPosition = 8;
 constexpr std::size_t kMostBlocks = 4095;
 constexpr std::size_t kLongestBlock = 2097151;
 
@@ -93,6 +94,9 @@ int MakeQueue(Position position, int depth, int buffers, std::size_t bytes) {
   Core& core = ThisCore();
   Require(buffers > 0 && bytes > 0, "InitBuffer needs a buffer of some size");
   Require(core.buffers.size() + buffers <= kMostBuffers, "a kernel has at most 64 buffers");
+  const auto alike = std::ranges::count(core.buffers, position, &Buffer::position) + buffers;
+  Require(position == Position::kScratch || alike <= kMostBuffersAtAPosition,
+          "the queues of one position have at most 8 buffers");
   core.used_bytes += buffers * RoundUp(bytes);
   Require(core.used_bytes <= kUnifiedBufferBytes, "the buffers do not fit the unified buffer");
   const int id = static_cast<int>(core.queues.size());

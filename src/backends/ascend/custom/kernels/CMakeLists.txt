@@ -25,6 +25,8 @@ endif()
 
 set(SOC_VERSION ${soc})
 set(RUN_MODE npu)
+# Nothing uses <<<>>>, so CANN need not compile the kernels for the host as well.
+set(ASCEND_KERNEL_LAUNCH_ONLY ON)
 set(CMAKE_BUILD_TYPE Release)
 set(ASCEND_CANN_PACKAGE_PATH ${CANN_ROOT})
 infini_find_ascendc(${CANN_ROOT} module)

@@ -9,10 +9,10 @@ extern "C" __global__ __aicore__ void infini_rms_norm(GM_ADDR input, GM_ADDR out
                                                       int32_t element_type, int32_t weight_type,
                                                       float inverse_length, float eps) {
   KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_AIV_ONLY);
-  const infini::ascend::Normalization job{
+  const infini::ascend::device::Normalization job{
       {input, input_stride}, {nullptr, 0}, {out, out_stride}, weight, weight_type, rows, length,
       inverse_length,        eps};
-  infini::ascend::Normalize<false>(job, element_type);
+  infini::ascend::device::Normalize<false>(job, element_type);
 }
 
 extern "C" __global__ __aicore__ void infini_fused_add_rms_norm(
@@ -20,14 +20,14 @@ extern "C" __global__ __aicore__ void infini_fused_add_rms_norm(
     int64_t rows, int64_t length, int32_t element_type, int32_t weight_type, float inverse_length,
     float eps) {
   KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_AIV_ONLY);
-  const infini::ascend::Normalization job{{input, input_stride},
-                                          {residual, residual_stride},
-                                          {input, input_stride},
-                                          weight,
-                                          weight_type,
-                                          rows,
-                                          length,
-                                          inverse_length,
-                                          eps};
-  infini::ascend::Normalize<true>(job, element_type);
+  const infini::ascend::device::Normalization job{{input, input_stride},
+                                                  {residual, residual_stride},
+                                                  {input, input_stride},
+                                                  weight,
+                                                  weight_type,
+                                                  rows,
+                                                  length,
+                                                  inverse_length,
+                                                  eps};
+  infini::ascend::device::Normalize<true>(job, element_type);
 }

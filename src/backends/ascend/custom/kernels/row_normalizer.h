@@ -5,7 +5,7 @@
 #include "kernel_operator.h"
 #include "tiles.h"
 
-namespace infini::ascend {
+namespace infini::ascend::device {
 
 // Dense rows, `stride` elements apart.
 struct Rows {
@@ -226,4 +226,4 @@ __aicore__ inline void Normalize(const Normalization& job, int32_t element_type)
   }
 }
 
-}  // namespace infini::ascend
+}  // namespace infini::ascend::device

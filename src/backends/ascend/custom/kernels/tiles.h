@@ -4,7 +4,7 @@
 
 #include "kernel_operator.h"
 
-namespace infini::ascend {
+namespace infini::ascend::device {
 
 using Floats = AscendC::LocalTensor<float>;
 
@@ -83,4 +83,4 @@ __aicore__ inline void Await(AscendC::TPipe& pipe) {
   AscendC::WaitFlag<kEvent>(event);
 }
 
-}  // namespace infini::ascend
+}  // namespace infini::ascend::device

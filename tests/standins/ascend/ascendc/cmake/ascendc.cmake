@@ -1,6 +1,6 @@
 # A stand-in for CANN's module. It compiles kernels with the host's compiler over the stand-in
 # "kernel_operator.h", leaves its results where CANN does, and shares CANN's two path faults: see
-# repack.py.
+# repack.py. It keeps them even under ASCEND_KERNEL_LAUNCH_ONLY, which lets CANN skip that step.
 
 set(known_chips
   ascend910b1 ascend910b2 ascend910b2c ascend910b3 ascend910b4 ascend910b4-1 ascend910_9362
