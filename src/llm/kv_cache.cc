@@ -44,6 +44,8 @@ void KvCache::Grow(std::size_t blocks) {
   for (Buffer& buffer : buffers_) {
     Buffer grown;
     grown.Hold(shape, dtype_, queue_.device());
+    // A vendor's attention may read whole blocks, and its mask does not cancel a stray NaN.
+    if (queue_.device().type() != kHost.type()) queue_.Zero(grown.data(), grown.size());
     if (shape_[0] > 0) {
       queue_.Run<ops::Copy>(View(buffer), true, View(grown));
       queue_.Synchronize();

@@ -57,9 +57,10 @@ class AscendRuntime final : public rt::DeviceRuntime, public rt::DeviceMemory {
 
   rt::Capabilities GetCapabilities(int /*device*/) override {
     rt::Capabilities capabilities;
-    capabilities.dtypes = {DataType::kInt8,     DataType::kInt16,   DataType::kInt32,
-                           DataType::kInt64,    DataType::kUInt8,   DataType::kFloat16,
-                           DataType::kBFloat16, DataType::kFloat32, DataType::kBool};
+    // Each can at least be copied and cast.
+    for (int dtype = 0; dtype <= static_cast<int>(DataType::kBool); ++dtype) {
+      capabilities.dtypes.push_back(static_cast<DataType>(dtype));
+    }
     capabilities.kv_block_size = kKvBlockSize;
     capabilities.lengths_on_host = true;
     return capabilities;

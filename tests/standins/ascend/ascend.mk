@@ -1,12 +1,13 @@
 # The Ascend backend on a stand-in for CANN. Part of the top Makefile.
 
-.PHONY: ascend-standin ascend-backend test-ascend
+.PHONY: ascend-standin ascend-backend test-ascend lint-ascend
 
 TORCH_NPU := build/torch_npu/2.10.0.post4
 ASCEND := $(CURDIR)/build/ascend
 ASCEND_ROOT := $(ASCEND)/standin/cann
 ASCEND_ENV := ASCEND_HOME_PATH=$(ASCEND_ROOT) LD_LIBRARY_PATH=$(ASCEND)/lib:$(ASCEND_ROOT)/lib64
-ASCEND_TESTS ?= tests/ascend tests/ops tests/python/test_rt.py
+ASCEND_TESTS ?= tests/ascend tests/ops tests/python/test_rt.py \
+  tests/cli/test_selftest.py::test_it_passes_and_covers_all_that_the_device_serves
 
 # Unpacked for its headers and never installed: importing it needs CANN.
 build/torch_npu/%/torch_npu: | $(VENV)/.created
@@ -47,3 +48,7 @@ ascend-backend: ascend-standin $(ASCEND)/product/build.ninja
 test-ascend: $(VENV)/.test-group build ascend-backend
 	$(ASCEND_ENV) STANDIN_DEVICES=3 python -m pytest $(ASCEND_TESTS) --numprocesses 2 --dist loadfile \
 	  --devices ascend --standin $(ASCEND_ROOT)/lib64 $(PYTEST_ARGS)
+
+lint-ascend: $(VENV)/.lint-group build ascend-backend
+	python cmake/run_clang_tidy.py $(ASCEND)/standin
+	python cmake/run_clang_tidy.py $(ASCEND)/product src/backends/ascend
