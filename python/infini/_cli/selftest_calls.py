@@ -272,3 +272,33 @@ CALLS: dict[str, Call] = {
         "output": c.output((n, w)),
     },
 }
+
+# Attention over a paged cache with no extras, for `n` up to 256. This is how a decoder calls it,
+# and a vendor's fused kernel may take nothing else.
+PAGED_CALLS: dict[str, Call] = {
+    "flash_attn_varlen_func": lambda c, n, w: {
+        **CALLS["flash_attn_varlen_func"](c, n, w),
+        "k": c.input((3, 128, 2, 2 * w)),
+        "v": c.input((3, 128, 2, 2 * w)),
+        "block_table": c.tensor([[1, 0], [2, 0]], "int32"),
+        "alibi_slopes": None,
+        "return_attn_probs": False,
+        "softmax_lse": None,
+        "s_dmask": None,
+    },
+    "flash_attn_with_kvcache": lambda c, n, w: {
+        "q": c.input((2, 1, 4, 2 * w)),
+        "k_cache": c.input((3, 128, 2, 2 * w)),
+        "v_cache": c.input((3, 128, 2, 2 * w)),
+        **dict.fromkeys(["k", "v", "rotary_cos", "rotary_sin", "cache_batch_idx", "cache_leftpad"]),
+        "cache_seqlens": c.tensor([2, n], "int32", host=True),
+        "block_table": c.tensor([[1, 0], [2, 0]], "int32"),
+        "alibi_slopes": None,
+        **_SCORE_OPTIONS,
+        "rotary_interleaved": False,
+        "num_splits": 0,
+        "return_softmax_lse": False,
+        "out": c.output((2, 1, 4, 2 * w)),
+        "softmax_lse": None,
+    },
+}

@@ -13,10 +13,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from infini import ops, rt
 
-from .selftest_calls import CALLS, Shape
+from .selftest_calls import CALLS, PAGED_CALLS, Shape
 
 # Rows and width: less than a vector, a few vectors, and enough for blocks and threads.
 _SIZES = ((3, 8), (37, 64), (150, 104))
+# A fourth, for `PAGED_CALLS`: past one block.
+_PAGED_SIZE = (131, 32)
 # As a share of an output's largest value. Integers must be equal.
 _TOLERANCES = {"float64": 1e-12, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
 _CPU = rt.Device("cpu")
@@ -68,7 +70,7 @@ def _run(
     """The outputs by name, or None if the slot declines the call."""
     maker = _Maker(device, dtype, size)
     try:
-        arguments = CALLS[operator](maker, *size)
+        arguments = (PAGED_CALLS if size == _PAGED_SIZE else CALLS)[operator](maker, *size)
         if operator == "cast":
             arguments["out"] = maker.output(size, "float16" if dtype == "float32" else "float32")
         if "top_k" in arguments:
@@ -105,7 +107,7 @@ def _write_reference() -> None:
 def _runs(
     operator: str, device: rt.Device, slot: int, dtype: str
 ) -> Iterator[tuple[Shape, dict[str, rt.Tensor]]]:
-    for size in _SIZES:
+    for size in (*_SIZES, _PAGED_SIZE) if operator in PAGED_CALLS else _SIZES:
         try:
             outputs = _run(operator, device, slot, dtype, size)
         except TypeError:  # The operator does not take the dtype.
