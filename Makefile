@@ -33,6 +33,7 @@ test-opinfo: build $(VENV)/.test-group
 
 include tests/cpp/variants.mk
 include tests/standins/ascend/ascend.mk
+include tests/standins/ascend/hccl/example.mk
 
 lint: $(VENV)/.lint-group $(VENV)/.test-group $(VENV)/.bench-group build lint-ascend
 	clang-format --dry-run --Werror $(SOURCES)

@@ -5,10 +5,11 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
-from infini import ccl
+from infini import _core, ccl
 from support.device_ranks import Buffer, assert_hold, spread, together
 
 DEVICES = ["ascend:0", "ascend:1"]
@@ -146,3 +147,12 @@ ccl.Communicator.init_all(["ascend:0", "ascend:1"])"""
     )
     assert result.stdout == "[0. 0.]\n"
     assert "HCCL could not be loaded: libhccl.so" in result.stderr
+
+
+def test_the_example(tmp_path, request):
+    prefix = Path(_core.__file__).parent
+    source = request.config.rootpath / "examples/cpp/device_all_reduce.cc"
+    flags = [f"-I{prefix}/include", f"-L{prefix}/lib", "-linfiniccl", "-linfinirt"]
+    subprocess.run(["c++", "-std=c++17", source, *flags, "-o", tmp_path / "example"], check=True)
+    output = subprocess.check_output(tmp_path / "example", text=True)
+    assert output == "ascend:0: 3.0\nascend:1: 3.0\n"

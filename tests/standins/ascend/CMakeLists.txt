@@ -4,6 +4,7 @@ cmake_minimum_required(VERSION 3.22)
 project(AscendStandin LANGUAGES CXX)
 
 set(TORCH_NPU_DIR "" CACHE PATH "The torch_npu folder of an unpacked torch-npu wheel")
+set(STANDIN_OPTIMIZATION -O1 CACHE STRING "-O0 builds faster, for runs that compute little")
 set(CANN_ROOT ${PROJECT_BINARY_DIR}/cann)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -13,7 +14,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CANN_ROOT}/lib64)
 # As with CANN, the libraries are found only through LD_LIBRARY_PATH.
 set(CMAKE_SKIP_RPATH ON)
-add_compile_options(-O1 -Wall -Wextra)
+add_compile_options(${STANDIN_OPTIMIZATION} -Wall -Wextra)
 
 # The wheel's hccl.h includes its neighbours by their paths in the wheel.
 foreach(part acl hccl)
