@@ -131,6 +131,7 @@ def test_pip_builds_them_in_its_temporary_folder(run, hidden, tmp_path, target):
         f"build.targets={target}",
         "install.components=nothing",
         "cmake.define.AUTO_DETECT_BACKENDS=OFF",
+        "cmake.define.CMAKE_CXX_FLAGS_RELEASE=-O0",
         "cmake.define.GENERATE_PYTHON_BINDINGS=OFF",
         "cmake.define.WITH_ASCEND=ON",
     ]
