@@ -54,7 +54,7 @@ class Steps {
     std::uint64_t workspace_size = 0;
     aclOpExecutor* executor = nullptr;
     CheckPlan(phases.plan(descriptors.Of(arguments)..., &workspace_size, &executor), phases.name);
-    has_written_ = (IsResult(arguments) || ... || has_written_);
+    has_written_ = (has_written_ || ... || IsResult(arguments));
     Execute(phases.enqueue, phases.name, workspace_size, executor);
   }
 
