@@ -5,19 +5,11 @@ import os
 import infini._core
 import infini.ops
 import pytest
+from infini._cli.selftest_calls import CALLS, PAGED_CALLS
 from support.case import Case
 from support.coverage import class_of, served, skipped_slots
 from support.dtypes import ALL
 from support.plain_calls import PLAIN_CALLS
-
-# The plain calls of these use options that a vendor's fused kernel lacks.
-SHORT_FORMS = {
-    "flash_attn_varlen_func": (
-        *("q", "k", "v", "cu_seqlens_q", "cu_seqlens_k"),
-        *("max_seqlen_q", "max_seqlen_k", "out"),
-    ),
-    "flash_attn_with_kvcache": ("q", "k_cache", "v_cache", "out"),
-}
 
 
 def test_every_operator_is_in_the_table_and_has_a_plain_call():
@@ -39,9 +31,8 @@ def test_the_aten_backend_is_there_to_be_tested():
 
 def accepts(operator, device, slot, dtype):
     case = Case(operator, device, dtype)
-    arguments = PLAIN_CALLS[operator](case)
     try:
-        case.run({name: arguments[name] for name in SHORT_FORMS.get(operator, arguments)}, slot)
+        case.run((CALLS | PAGED_CALLS)[operator](case, 3, 8), slot)
     except (TypeError, NotImplementedError):
         return False
     return True
