@@ -75,6 +75,12 @@ def test_a_decode_step_synchronizes_once_on_each_rank(standin, folder):
     assert steps["aclnnRmsNorm"] == steps["aclrtMalloc"] == 0
 
 
+def test_ranks_that_outgrow_their_buffers_do_not_wait_for_each_other(folder):
+    model = Model.load(folder, "ascend", 2)
+    for count in (1, 20, 60, 200):
+        assert np.isfinite(model.logits(random_tokens(count))).all()
+
+
 def test_a_model_gives_everything_back(standin, folder):
     def use():
         Model.load(folder, "ascend", 2).generate("Hi", raw=True, max_new_tokens=3, seed=1).finish()

@@ -142,6 +142,18 @@ def test_freeing_waits_for_the_work_of_any_device(standin, allocate, free):
         assert "freed" in standin.take_faults()[0]
 
 
+def test_freeing_pinned_memory_waits_for_the_devices_that_used_it_and_no_other(standin):
+    with Resources() as own:
+        with on_device(1):
+            stream, memory = own.stream(), own.zeros(SIZE)
+        unused, used = result("MallocHost", SIZE), result("MallocHost", SIZE)
+        call("MemcpyAsync", used + 8, memory, 8, TO_HOST, stream)
+        for block, waits in ((unused, 0), (used, 1)):
+            with standin.counting() as counts:
+                call("FreeHost", block)
+            assert counts["synchronizes on device 1"] == waits
+
+
 def test_destroying_a_stream_finishes_its_work(standin):
     with Resources() as own:
         host, stream = own.pinned(SIZE), result("StreamCreate")

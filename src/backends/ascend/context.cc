@@ -2,8 +2,8 @@
 
 #include <acl/acl.h>
 
+#include <algorithm>
 #include <array>
-#include <atomic>
 
 #include "backends/ascend/error.h"
 #include "runtime/fail.h"
@@ -13,7 +13,6 @@ namespace {
 
 constexpr int kMostDevices = 64;
 
-std::array<std::atomic<bool>, kMostDevices> in_use;
 thread_local std::array<aclrtContext, kMostDevices> last_contexts;
 
 }  // namespace
@@ -41,7 +40,6 @@ int ThreadDevice() {
     return kNoDevice;
   }
   Check(code, "aclrtGetDevice");
-  if (!in_use.at(device).load(std::memory_order_relaxed)) in_use[device] = true;
   return device;
 }
 
@@ -57,7 +55,6 @@ void SwitchTo(int device) {
       !Succeeded(aclrtSetCurrentContext(last_contexts[device]))) {
     INFINI_ACL(aclrtSetDevice, device);
   }
-  in_use[device] = true;
 }
 
 int BindThread() {
@@ -65,14 +62,6 @@ int BindThread() {
   if (device != kNoDevice) return device;
   SwitchTo(0);
   return 0;
-}
-
-std::vector<int> DevicesInUse() {
-  std::vector<int> devices;
-  for (int device = 0; device < kMostDevices; ++device) {
-    if (in_use[device]) devices.push_back(device);
-  }
-  return devices;
 }
 
 OnDevice::OnDevice(int device) : previous_(device == kNoDevice ? BindThread() : ThreadDevice()) {

@@ -1,8 +1,6 @@
 // Which device a thread is on. ACL is asked every time, since torch_npu changes it too.
 #pragma once
 
-#include <vector>
-
 namespace infini::ascend {
 
 inline constexpr int kNoDevice = -1;
@@ -21,9 +19,6 @@ void SwitchTo(int device);
 
 // The thread's device; a thread that has none is put on device 0.
 int BindThread();
-
-// Those that any thread has been on in a call of ours.
-std::vector<int> DevicesInUse();
 
 // Puts the thread on a device for a scope; on any device, given `kNoDevice`.
 class OnDevice {

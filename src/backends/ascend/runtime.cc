@@ -78,12 +78,7 @@ class AscendRuntime final : public rt::DeviceRuntime, public rt::DeviceMemory {
     return memory;
   }
 
-  void* AllocateHost(std::size_t size) override {
-    BindThread();
-    void* memory = nullptr;
-    INFINI_ACL(aclrtMallocHost, &memory, size);
-    return memory;
-  }
+  void* AllocateHost(std::size_t size) override { return AllocatePinned(size); }
 
   void* AllocateAsync(std::size_t size, Stream stream) override {
     const OnDevice scope(owners_[stream]);
@@ -115,7 +110,7 @@ class AscendRuntime final : public rt::DeviceRuntime, public rt::DeviceMemory {
 
   void SetAsync(void* ptr, int value, std::size_t size, Stream stream) override {
     const OnDevice scope(owners_[stream]);
-    INFINI_ACL(aclrtMemsetAsync, ptr, size, value, size, stream);
+    QueueSet(ptr, value, size, stream);
   }
 
   Stream CreateStream() override {
