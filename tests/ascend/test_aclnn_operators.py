@@ -120,6 +120,26 @@ def test_the_fused_kernel_takes_a_batch_over_a_cache(dtype, layout, queries, blo
     assert_attends(case, arguments, q.values(), sequences)
 
 
+def test_causal_prefill_builds_no_mask_after_the_first(standin):
+    case = Case("flash_attn_varlen_func", ASCEND, "float16")
+    call = varlen_call(case, (3,), (9,), is_paged=False)
+    assert_attends(case, *call)
+    with standin.no_leaks(), standin.counting() as change:
+        assert_attends(case, *call)
+    launched = {name for name in +change if name.startswith("aclnn")}
+    assert launched == {f"{FUSED}GetWorkspaceSize", FUSED}
+
+
+def test_lengths_on_the_device_wait_for_the_call_s_stream_alone(standin):
+    """Another stream may be in a collective that is waiting for this thread."""
+    case = Case("flash_attn_varlen_func", ASCEND, "float16")
+    upload = Upload(varlen_call(case, (2,), (9,), on_host=False)[0], ASCEND)
+    with standin.counting() as change:
+        infini.ops.flash_attn_varlen_func(**upload.arguments, implementation_index=0)
+    assert change["aclrtSynchronizeStream"] == 2
+    assert change["aclrtSynchronizeDevice"] == 0
+
+
 @pytest.mark.parametrize("code", REFUSALS)
 def test_a_call_that_the_first_phase_refuses_goes_to_the_next_slot(standin, code):
     case = Case("flash_attn_varlen_func", ASCEND, "float16")

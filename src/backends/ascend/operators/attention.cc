@@ -1,7 +1,6 @@
 // The FlashAttention operators on the vendor's fused kernel.
 
 #include <aclnnop/aclnn_fused_infer_attention_score_v3.h>
-#include <aclnnop/aclnn_triu.h>
 
 #include <algorithm>
 #include <cmath>
@@ -9,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "backends/ascend/operators/causal_mask.h"
 #include "backends/ascend/operators/families.h"
 #include "ops/args/flash_attn_varlen_func.h"
 #include "ops/kv_lengths.h"
@@ -91,16 +91,6 @@ void CheckLengths(const Args& args, const Batch& batch) {
   }
 }
 
-// The kernel cuts the mask of any length from this one. A 1 hides a key.
-Tensor CausalMask(Steps& steps) {
-  constexpr std::size_t kSide = 2048;
-  const Tensor ones = steps.Temp({kSide, kSide}, DataType::kInt8);
-  Tensor mask = steps.Temp(ones.shape(), ones.dtype());
-  steps.Fill(1, ones);
-  steps.Run(ACLNN(Triu), ones, 1, Out{mask});
-  return mask;
-}
-
 template <typename Args>
 void Attend(const Args& args, Batch batch, Steps& steps) {
   constexpr Index kUnlimited = INT32_MAX;
@@ -123,7 +113,7 @@ void Attend(const Args& args, Batch batch, Steps& steps) {
                         : steps.Dense(x)};
   };
   std::optional<Tensor> mask;
-  if (IsCausal(args) && std::ranges::max(batch.queries) > 1) mask = CausalMask(steps);
+  if (IsCausal(args) && std::ranges::max(batch.queries) > 1) mask = CausalMask(args.q.device());
   const double scale = args.softmax_scale.value_or(1 / std::sqrt(head_size));
   steps.Into(args.out, [&](const Tensor& out) {
     // clang-format off

@@ -7,9 +7,9 @@
 #include <functional>
 
 #include "backends/ascend/error.h"
+#include "backends/ascend/memory.h"
 #include "runtime/declined.h"
 #include "runtime/fail.h"
-#include "runtime/registry.h"
 
 namespace infini::ascend {
 namespace {
@@ -119,10 +119,8 @@ Integers Steps::Read(const Tensor& x) {
   if (x.device().type() != rt::Device::Type::kCpu) {
     copy.resize(x.numel());
     const Tensor dense = Dense(x);
-    rt::DeviceRuntime& runtime = rt::PlatformRuntime(x.device().type());
-    runtime.SynchronizeStream(launch_.stream());
-    runtime.Copy(copy.data(), dense.data(), copy.size() * sizeof(std::int32_t),
-                 rt::runtime::kMemcpyDeviceToHost);
+    // To pageable memory, this is done on return. A blocking copy would wait for every stream.
+    QueueCopy(copy.data(), dense.data(), copy.size() * sizeof(std::int32_t), launch_.stream());
     on_host = Tensor(copy.data(), x.shape(), x.dtype());
   }
   Integers values(x.numel());
