@@ -45,10 +45,10 @@ def assert_attends(case, arguments, queries, sequences, slot=0):
     assert_meets("out", out, expected, case.dtype)
 
 
-def varlen_call(case, queries, keys, is_paged=True, causal=True, on_host=True):
+def varlen_call(case, queries, keys, is_paged=True, causal=True, on_host=True, block_size=BLOCK):
     q = case.input((sum(queries), HEADS, HEAD_SIZE))
     if is_paged:
-        (k, v), table, sequences = paged(case, keys)
+        (k, v), table, sequences = paged(case, keys, block_size)
     else:
         k, v = (case.input((sum(keys) + 2, KEY_HEADS, HEAD_SIZE)) for _ in range(2))
         parts = (np.split(x.values(), np.cumsum(keys))[:-1] for x in (k, v))
@@ -143,7 +143,8 @@ def test_lengths_on_the_device_wait_for_the_call_s_stream_alone(standin):
 @pytest.mark.parametrize("code", REFUSALS)
 def test_a_call_that_the_first_phase_refuses_goes_to_the_next_slot(standin, code):
     case = Case("flash_attn_varlen_func", ASCEND, "float16")
-    call = varlen_call(case, (2,), (9,), causal=False)
+    # BSND cannot take blocks of this size either.
+    call = varlen_call(case, (2,), (9,), causal=False, block_size=16)
     with standin.failing(f"{FUSED}GetWorkspaceSize", code):
         assert_attends(case, *call, slot=None)
     with (
@@ -151,6 +152,17 @@ def test_a_call_that_the_first_phase_refuses_goes_to_the_next_slot(standin, code
         pytest.raises(NotImplementedError, match=f"slot 0 is refused by CANN: {FUSED}.*{code}"),
     ):
         case.run(call[0], 0)
+
+
+@pytest.mark.parametrize(("dtype", "layout"), [("float16", "rows"), ("bfloat16", "any")])
+@pytest.mark.parametrize("is_paged", [True, False])
+@pytest.mark.parametrize("causal", [True, False])
+def test_sequences_refused_together_are_fused_one_by_one(standin, dtype, layout, is_paged, causal):
+    case = Case("flash_attn_varlen_func", ASCEND, dtype, (is_paged, causal), layout)
+    call = varlen_call(case, (5, 1, 33), (5, 300, 129), is_paged, causal)
+    with standin.failing(f"{FUSED}GetWorkspaceSize", REFUSALS[1]), standin.counting() as change:
+        assert_attends(case, *call)
+    assert change[FUSED] == 3
 
 
 def test_a_refusal_after_a_write_is_an_error(standin):

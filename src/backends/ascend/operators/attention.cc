@@ -31,8 +31,11 @@ constexpr const char* kBadLengths = "takes only lengths that fit the tensors";
 struct Batch {
   // "TND" for sequences packed end to end, else "BSND".
   std::string layout;
+  Tensor q;
   Tensor k;
   Tensor v;
+  std::optional<Tensor> block_table;
+  Tensor out;
   // Per sequence.
   Integers queries;
   Integers keys;
@@ -97,15 +100,14 @@ void Attend(const Args& args, Batch batch, Steps& steps) {
   constexpr Index kNoMask = 0;
   constexpr Index kCausalFromTheEnd = 3;
   constexpr std::nullptr_t kNone = nullptr;
-  CheckLengths(args, batch);
   const Index key_heads = Extent(batch.k, -2);
   const Index head_size = Extent(batch.k, -1);
   std::optional<Tensor> table;
   Index block_size = 0;
-  if (args.block_table) {
+  if (batch.block_table) {
     // The kernel checks no block number.
-    const Tensor blocks = steps.Clamp(*args.block_table, Extent(batch.k, 0));
-    table = Reshape(blocks, {Extent(*args.block_table, 0), Extent(*args.block_table, 1)});
+    const Tensor blocks = steps.Clamp(*batch.block_table, Extent(batch.k, 0));
+    table = Reshape(blocks, {Extent(*batch.block_table, 0), Extent(*batch.block_table, 1)});
     block_size = Extent(batch.k, 1);
   }
   const auto list = [&](const Tensor& x) {
@@ -113,18 +115,18 @@ void Attend(const Args& args, Batch batch, Steps& steps) {
                         : steps.Dense(x)};
   };
   std::optional<Tensor> mask;
-  if (IsCausal(args) && std::ranges::max(batch.queries) > 1) mask = CausalMask(args.q.device());
+  if (IsCausal(args) && std::ranges::max(batch.queries) > 1) mask = CausalMask(batch.q.device());
   const double scale = args.softmax_scale.value_or(1 / std::sqrt(head_size));
-  steps.Into(args.out, [&](const Tensor& out) {
+  steps.Into(batch.out, [&](const Tensor& out) {
     // clang-format off
-    steps.Run(ACLNN(FusedInferAttentionScoreV3), steps.Dense(args.q), list(batch.k), list(batch.v),
+    steps.Run(ACLNN(FusedInferAttentionScoreV3), steps.Dense(batch.q), list(batch.k), list(batch.v),
               /*pseShift=*/kNone, mask, batch.query_argument, batch.key_argument,
               kNone, kNone, kNone, kNone, kNone, kNone, kNone,  // Quantisation.
               table, /*queryPaddingSize=*/kNone, /*kvPaddingSize=*/kNone,
               kNone, kNone, kNone, kNone,  // Quantised keys and values.
               kNone, kNone, kNone,  // A shared prefix.
               kNone, kNone, kNone,  // Separate rotary parts.
-              Extent(args.q, -2), scale, kUnlimited, kUnlimited, batch.layout.data(), key_heads,
+              Extent(batch.q, -2), scale, kUnlimited, kUnlimited, batch.layout.data(), key_heads,
               mask ? kCausalFromTheEnd : kNoMask, /*innerPrecise=*/0, block_size,
               /*antiquantMode=*/0, /*softmaxLseFlag=*/false, /*keyAntiquantMode=*/0,
               /*valueAntiquantMode=*/0, Out{out}, /*softmaxLse=*/kNone);
@@ -141,19 +143,54 @@ std::pair<Integers, Integers> EndsAndLengths(const Integers& sums, Index longest
   return {ends, lengths};
 }
 
+// Each sequence of a TND batch by itself, as BSND.
+void AttendApart(const VarlenArgs& args, const Batch& packed, Steps& steps) {
+  // The output stays untouched until CANN has taken every sequence.
+  const Tensor out = steps.Temp(packed.out.shape(), packed.out.dtype());
+  Index first_query = 0;
+  Index first_key = 0;
+  for (Index b = 0; b < std::ssize(packed.keys); ++b) {
+    const Index queries = packed.queries[b];
+    const Index keys = packed.keys[b];
+    const auto per_query = [&](const Tensor& x) {
+      return rt::Unsqueeze(Narrow(x, 0, first_query, queries), 0);
+    };
+    const auto per_key = [&](const Tensor& x) {
+      return packed.block_table ? x : rt::Unsqueeze(Narrow(x, 0, first_key, keys), 0);
+    };
+    std::optional<Tensor> table;
+    if (packed.block_table) table = Narrow(*packed.block_table, 0, b, 1);
+    Attend(args,
+           {"BSND", per_query(packed.q), per_key(packed.k), per_key(packed.v), table,
+            per_query(out), Integers{queries}, Integers{keys}, std::nullopt, Integers{keys}},
+           steps);
+    first_query += queries;
+    first_key += keys;
+  }
+  steps.Copy(out, packed.out);
+}
+
 void Varlen(const VarlenArgs& args, Steps& steps) {
   const auto [query_ends, queries] =
       EndsAndLengths(steps.Read(args.cu_seqlens_q), args.max_seqlen_q);
   const auto [key_ends, keys] = EndsAndLengths(steps.Read(args.cu_seqlens_k), args.max_seqlen_k);
   if (query_ends.back() != Extent(args.q, 0)) throw rt::Declined(kBadLengths);
-  Batch batch{"TND", args.k, args.v, queries, keys, query_ends, keys};
+  Batch batch{"TND",    args.q,  args.k, args.v,     args.block_table,
+              args.out, queries, keys,   query_ends, keys};
   if (!args.block_table) {
     if (key_ends.back() > Extent(args.k, 0)) throw rt::Declined(kBadLengths);
     batch.k = Narrow(args.k, 0, 0, key_ends.back());
     batch.v = Narrow(args.v, 0, 0, key_ends.back());
     batch.key_argument = key_ends;
   }
-  Attend(args, batch, steps);
+  CheckLengths(args, batch);
+  try {
+    Attend(args, batch, steps);
+  } catch (const rt::Declined&) {
+    // Some releases take TND only with head sizes of 64, 128 and 192, or only without paging.
+    if (args.block_table && Extent(args.k, 1) != kPrefillBlockSize) throw;
+    AttendApart(args, batch, steps);
+  }
 }
 
 const char* DeclinesVarlen(const VarlenArgs& args, const rt::Launch& launch) {
@@ -180,8 +217,18 @@ void WithKvcache(const KvcacheArgs& args, Steps& steps) {
     return args.block_table ? cache : Narrow(cache, 0, 0, count);
   };
   const Integers queries(count, Extent(args.q, 1));
-  Attend(args, {"BSND", used(args.k_cache), used(args.v_cache), queries, keys, std::nullopt, keys},
-         steps);
+  const Batch batch{"BSND",
+                    args.q,
+                    used(args.k_cache),
+                    used(args.v_cache),
+                    args.block_table,
+                    args.out,
+                    queries,
+                    keys,
+                    std::nullopt,
+                    keys};
+  CheckLengths(args, batch);
+  Attend(args, batch, steps);
 }
 
 const char* DeclinesKvcache(const KvcacheArgs& args, const rt::Launch& launch) {
