@@ -1,5 +1,6 @@
 """Collectives follow what is on their stream, precede what comes next, and let the host go on."""
 
+import contextlib
 import ctypes
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_size_t, c_void_p
@@ -95,6 +96,29 @@ def test_new_threads_reuse_the_streams_of_ended_ones(comms, standin):
     assert_hold(buffers, [4, 4])
 
 
+@pytest.mark.parametrize("null_turn", [None, 0, 1])
+@pytest.mark.parametrize("waits", [True, False])
+def test_a_ranks_calls_do_not_overlap_across_streams(acl, comms, standin, null_turn, waits):
+    earlier, later = spread(comms, [[1], [2]]), spread(comms, [[10], [20]])
+    streams = [(c_void_p(), c_void_p()) for _ in comms]
+    made = [(r, s) for r, pair in enumerate(streams) for t, s in enumerate(pair) if t != null_turn]
+    for rank, stream in made:
+        acl(rank, "aclrtCreateStream", byref(stream))
+
+    def queue(turn, buffers):
+        for rank, comm in enumerate(comms):
+            comm.all_reduce(buffers[rank], stream=streams[rank][turn].value or 0)
+
+    queue(0, earlier)
+    with contextlib.nullcontext() if waits else standin.ignoring("aclrtStreamWaitEvent"):
+        queue(1, later)
+    assert read_after(acl, earlier[0], streams[0][1]) == (3 if waits else 1)
+    for rank in (0, 1):
+        acl(rank, "aclrtSynchronizeDevice")
+    for rank, stream in made:
+        acl(rank, "aclrtDestroyStream", stream)
+
+
 def test_a_group_orders_its_messages_with_each_of_their_streams(acl, comms, standin):
     values, sent, received = (spread(comms, rows) for rows in ([[1], [2]], [[0]] * 2, [[0]] * 2))
     streams = [(c_void_p(), c_void_p()) for _ in comms]
@@ -110,7 +134,9 @@ def test_a_group_orders_its_messages_with_each_of_their_streams(acl, comms, stan
     with standin.counting() as change:
         for rank, comm in enumerate(comms):
             comm.all_reduce(received[rank], stream=streams[rank][0].value)
-    assert change["aclrtRecordEvent"] == 0
+            comm.barrier(stream=streams[rank][0].value)
+    # One for each rank's change of stream.
+    assert change["aclrtStreamWaitEvent"] == 2
     for rank, pair in enumerate(streams):
         assert read_after(acl, received[rank], pair[0]) == 3
         for stream in pair:
