@@ -6,6 +6,7 @@
 #include "ops/aten_operators.h"
 #include "ops/operands.h"
 #include "ops/slots.h"
+#include "runtime/call_device.h"
 #include "runtime/declined.h"
 #include "runtime/environment.h"
 #include "runtime/registry.h"
@@ -54,7 +55,7 @@ void Invoke(const Schema& schema, void* args, const Handle& handle, const Config
     // Only ATen can tell whether an empty output is the right one.
     if (is_native && !operands.HasElementsToWrite()) return;
 
-    std::optional<rt::DeviceGuard> current_device;
+    std::optional<rt::CallDevice> current_device;
     if (device.type() != Device::Type::kCpu) {
       current_device.emplace(rt::PlatformRuntime(device.type()), device.index());
     }

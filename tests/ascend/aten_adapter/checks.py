@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import json
+from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_bool, c_int, c_int64, c_size_t, c_void_p
 
 import numpy as np
@@ -181,6 +182,22 @@ def test_devices_and_streams_are_restored(x, out, stream, torch_device, acl_devi
     assert state() == (acl_device, torch_device, current)
     npu.StandInSetStream(DEVICE, c_int64(0))
     assert out.numpy().tolist() == np.abs(VALUES).tolist()
+
+
+@pytest.mark.parametrize("own_device", [None, 0, DEVICE])
+def test_torch_npu_and_acl_agree_after_a_threads_first_call(x, out, own_device):
+    def devices_after_a_call():
+        assert own_device is None or acl.aclrtSetDevice(own_device) == 0
+        aten_abs(x, out, 0)
+        device = c_int()
+        assert acl.aclrtGetDevice(byref(device)) == 0
+        return device.value, npu.StandInDevice()
+
+    with ThreadPoolExecutor(1) as pool:
+        acl_device, torch_device = pool.submit(devices_after_a_call).result()
+    assert acl_device == torch_device
+    assert own_device in (None, acl_device)
+    assert after(0, out) == np.abs(VALUES).tolist()
 
 
 def test_calls_leak_no_events(standin, x, out):

@@ -13,6 +13,7 @@
 
 #include "backends/torch/borrowing.h"
 #include "backends/torch/streams/adapter.h"
+#include "runtime/call_device.h"
 #include "runtime/fail.h"
 #include "runtime/registry.h"
 
@@ -53,6 +54,19 @@ void StartTorchNpu(c10::DeviceIndex index) {
   const c10::Device device(c10::kPrivateUse1, index);
   at_npu::native::from_blob(nullptr, {0}, device, c10::TensorOptions(device));
   started = true;
+}
+
+// torch_npu asks ACL for a thread's device once and trusts that answer ever after. It must hear the
+// device that the thread goes back to, not the one that is current only for our call.
+void IntroduceThread(c10::DeviceIndex index) {
+  thread_local bool introduced = false;
+  if (introduced) return;
+  const int callers = rt::CallDevice::OfCaller();
+  const int device = callers < 0 ? index : callers;
+  const rt::DeviceGuard guard(Runtime(), device);
+  c10::impl::getDeviceGuardImpl(c10::kPrivateUse1)->getDevice();
+  StartTorchNpu(static_cast<c10::DeviceIndex>(device));
+  introduced = true;
 }
 
 // Null is the default stream. torch_npu's own streams stay its own, since it cannot synchronise an
@@ -98,7 +112,7 @@ void RunBoth(const Work& first, const Work& last) {
 }
 
 void RunOnStream(const Work& work, aclrtStream handle, c10::DeviceIndex index) {
-  StartTorchNpu(index);
+  IntroduceThread(index);
   // torch_npu makes a device's streams when it is first asked for one with that device current.
   const c10_npu::NPUGuard device_guard(index);
   const std::optional<NPUStream> own = OwnStream(handle, index);
