@@ -108,7 +108,8 @@ def test_without_cann_the_cpu_works_and_ascend_names_the_library(libraries):
     process = python("-c", WITHOUT_CANN, LD_LIBRARY_PATH=str(libraries))
     assert process.stdout == "2.0 0\n"
     assert re.search(
-        r"RuntimeError: the ascend backend could not be loaded: lib(ascendcl|nnopbase|opapi|runtime)\.so",
+        r"RuntimeError: the ascend backend could not be loaded: "
+        r"lib(ascendcl|nnopbase|opapi|runtime)\.so",
         process.stderr,
     )
 

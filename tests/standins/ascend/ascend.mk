@@ -52,3 +52,7 @@ test-ascend: $(VENV)/.test-group build ascend-backend
 lint-ascend: $(VENV)/.lint-group build ascend-backend
 	python cmake/run_clang_tidy.py $(ASCEND)/standin
 	python cmake/run_clang_tidy.py $(ASCEND)/product src/backends/ascend
+	@# This test makes the build folders of the stream adapter and of the stand-in for torch_npu.
+	$(MAKE) test-ascend ASCEND_TESTS=tests/ascend/test_aten_adapter.py::test_it_runs_on_the_stand_in
+	python cmake/run_clang_tidy.py $(ASCEND)/aten/stand-in
+	python cmake/run_clang_tidy.py $(ASCEND)/aten/packages
