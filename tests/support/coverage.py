@@ -27,9 +27,11 @@ def served():
     entries, with_aten = set(), aten_platforms()
     for row in rows[2:]:
         cells = (cell.replace(",", " ").split() for cell in row.replace("`", "").split("|")[1:-1])
-        [platform], [slot], dtypes, operators = cells
-        platforms = with_aten if platform == "any" else [platform]
-        dtypes = ALL if dtypes == ["all"] else dtypes
+        platforms, [slot], dtypes, operators = cells
+        platforms = with_aten if platforms == ["any"] else platforms
+        if dtypes[0] == "all":
+            # It may go on "but" and the exceptions.
+            dtypes = set(ALL) - set(dtypes[2:])
         entries.update(itertools.product(platforms, operators, {int(slot)} - skipped_slots, dtypes))
     return entries
 
