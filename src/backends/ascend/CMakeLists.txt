@@ -15,7 +15,7 @@ message(STATUS "CANN: ${CANN_ROOT}")
 infini_add_loadable(backend-ascend backend.cc context.cc error.cc memory.cc runtime.cc)
 target_include_directories(infini-backend-ascend SYSTEM PRIVATE ${CANN_ROOT}/include)
 target_link_options(infini-backend-ascend PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/../exports.map)
 # No folder of CANN's is in the RPATH. The process must use the one CANN that set_env.sh chose for
 # torch_npu too, and never the driver stubs in its devlib.
 set_target_properties(infini-backend-ascend PROPERTIES BUILD_WITH_INSTALL_RPATH ON)

@@ -1,0 +1,31 @@
+// What a launch needs to know of its device. Device files include this too.
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+namespace infini::gpu {
+
+struct DeviceFacts {
+  std::string name;
+  // The compute capability: 90 for sm_90.
+  int architecture;
+  int multiprocessors;
+  int warp_width;
+  // What a block may have without asking for more.
+  std::size_t shared_memory;
+};
+
+// 0 without a driver too.
+int CountDevices();
+
+// Why there are none, in the vendor's words.
+const std::string& WhyNoDevices();
+
+// Asks the runtime once for each device.
+const DeviceFacts& FactsOf(int device);
+
+// Throws unless it is one of this machine's.
+void CheckDevice(int device);
+
+}  // namespace infini::gpu
