@@ -20,18 +20,6 @@ inline void Check(int code, std::string_view call) {
 // For a call whose failure is an answer. Drops its text, which CANN would add to the next error's.
 bool Succeeded(int code);
 
-// A failed wait reports earlier work. The resource still goes: nobody will ask again.
-template <typename Wait, typename Release>
-void ReleaseAfter(const Wait& wait, const Release& release) {
-  try {
-    wait();
-  } catch (const Error&) {
-    release();
-    throw;
-  }
-  release();
-}
-
 }  // namespace infini::ascend
 
 #define INFINI_ACL(function, ...) ::infini::ascend::Check(function(__VA_ARGS__), #function)

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <map>
 #include <mutex>
 #include <set>
 #include <utility>
@@ -12,53 +11,15 @@
 
 #include "backends/ascend/context.h"
 #include "backends/ascend/error.h"
+#include "runtime/freeing.h"
 
 namespace infini::ascend {
 namespace {
 
 constexpr std::size_t kRelayBytes = std::size_t{16} << 20;
 
-// The devices that have been given work on each pinned block. A free waits for those alone: another
-// device may be in a collective that is waiting for the freeing thread.
-class PinnedUsers {
- public:
-  void Add(const void* block, std::size_t size, int device) {
-    const std::scoped_lock lock(mutex_);
-    const char* start = static_cast<const char*>(block);
-    by_end_[start + size] = {start, {device}};
-  }
-
-  void NoteUse(const void* address) {
-    const std::scoped_lock lock(mutex_);
-    const auto found = Find(address);
-    if (found != by_end_.end()) found->second.devices.insert(ThreadDevice());
-  }
-
-  std::set<int> Remove(const void* block) {
-    const std::scoped_lock lock(mutex_);
-    const auto found = Find(block);
-    if (found == by_end_.end() || found->second.start != block) return {};
-    return by_end_.extract(found).mapped().devices;
-  }
-
- private:
-  struct Block {
-    const void* start;
-    std::set<int> devices;
-  };
-  using Blocks = std::map<const void*, Block>;
-
-  Blocks::iterator Find(const void* address) {
-    const auto found = by_end_.upper_bound(address);
-    return found != by_end_.end() && found->second.start <= address ? found : by_end_.end();
-  }
-
-  std::mutex mutex_;
-  Blocks by_end_;
-};
-
-PinnedUsers& Pinned() {
-  static auto* users = new PinnedUsers;
+rt::PinnedUsers& Pinned() {
+  static auto* users = new rt::PinnedUsers;
   return *users;
 }
 
@@ -130,14 +91,14 @@ void* AllocatePinned(std::size_t size) {
 
 void FreeAfterWork(void* ptr) {
   const OnDevice scope(Locate(ptr).device);
-  ReleaseAfter([] { INFINI_ACL(aclrtSynchronizeDevice); }, [&] { INFINI_ACL(aclrtFree, ptr); });
+  rt::ReleaseAfter([] { INFINI_ACL(aclrtSynchronizeDevice); }, [&] { INFINI_ACL(aclrtFree, ptr); });
 }
 
 void FreeHostAfterWork(void* ptr) {
   const std::set<int> devices = Pinned().Remove(ptr);
   const OnDevice scope(devices.empty() ? kNoDevice : *devices.begin());
-  ReleaseAfter([&] { std::ranges::for_each(devices, SynchronizeDevice); },
-               [&] { INFINI_ACL(aclrtFreeHost, ptr); });
+  rt::ReleaseAfter([&] { std::ranges::for_each(devices, SynchronizeDevice); },
+                   [&] { INFINI_ACL(aclrtFreeHost, ptr); });
 }
 
 void CopyAfterWork(void* dst, const void* src, std::size_t size) {
@@ -157,7 +118,7 @@ void QueueCopy(void* dst, const void* src, std::size_t size, void* stream) {
     INFINI_ACL(aclrtSynchronizeStream, stream);
     CopyNow(dst, to, src, from, size);
   } else {
-    Pinned().NoteUse(IsHost(to) ? dst : src);
+    Pinned().NoteUse(IsHost(to) ? dst : src, ThreadDevice());
     INFINI_ACL(aclrtMemcpyAsync, dst, size, src, size, Direction(to, from), stream);
   }
 }
@@ -169,7 +130,7 @@ void SetAfterWork(void* ptr, int value, std::size_t size) {
 }
 
 void QueueSet(void* ptr, int value, std::size_t size, void* stream) {
-  Pinned().NoteUse(ptr);
+  Pinned().NoteUse(ptr, ThreadDevice());
   INFINI_ACL(aclrtMemsetAsync, ptr, size, value, size, stream);
 }
 

@@ -10,6 +10,7 @@
 #include "backends/ascend/memory.h"
 #include "runtime/device_memory.h"
 #include "runtime/fail.h"
+#include "runtime/freeing.h"
 
 namespace infini::ascend {
 namespace {
@@ -123,11 +124,11 @@ class AscendRuntime final : public rt::DeviceRuntime, public rt::DeviceMemory {
 
   void DestroyStream(Stream stream) override {
     const OnDevice scope(owners_[stream]);
-    ReleaseAfter([&] { INFINI_ACL(aclrtSynchronizeStream, stream); },
-                 [&] {
-                   owners_.Remove(stream);
-                   INFINI_ACL(aclrtDestroyStream, stream);
-                 });
+    rt::ReleaseAfter([&] { INFINI_ACL(aclrtSynchronizeStream, stream); },
+                     [&] {
+                       owners_.Remove(stream);
+                       INFINI_ACL(aclrtDestroyStream, stream);
+                     });
   }
 
   void SynchronizeStream(Stream stream) override {

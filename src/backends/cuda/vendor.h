@@ -8,7 +8,9 @@
 //   GPU_BLAS_F32, _F16, _BF16   its data types, and GPU_BLAS_COMPUTE_F32 and GPU_BLAS_ALGORITHM
 //   GPU_CCL(AllReduce)          the collectives, after `#include GPU_CCL_HEADER`
 //   GPU_HAS_F64                 whether device code may use `double`
-//   kPlatform, DeviceProperties, PointerAttributes, AllocatePinned, FreePinned, kEvidence
+//   GPU_HAS_MEMORY_POOLS        whether every release of the runtime has MallocAsync
+//   kOldestWithBFloat16         the first compute capability whose BLAS has that type
+//   kPlatform, kEvidence, and the few types and calls whose names follow no pattern
 // and in device files (INFINI_GPU_DEVICE_FILE):
 //   Half, BFloat16              made from and cast to `float` with `static_cast`
 //   GPU_SHUFFLE_XOR(v, mask), GPU_SHUFFLE(v, lane)
