@@ -143,6 +143,17 @@ class Decoder:
     def cache_blocks(self) -> int: ...
     def check_tokens(self, tokens: Sequence[int]) -> None: ...
     def logits(self, tokens: Sequence[int], out: NDArray[Any]) -> None: ...
+    def batch_logits(
+        self,
+        batch: Sequence[tuple[DecoderSequence, Sequence[int]]],
+        out: NDArray[Any],
+        last_only: bool,
+    ) -> None: ...
+    def batch_sample(
+        self,
+        batch: Sequence[tuple[DecoderSequence, Sequence[int]]],
+        samplings: Sequence[tuple[float, int, float, int]],
+    ) -> list[int]: ...
 
 @final
 class DecoderSequence:

@@ -1,5 +1,6 @@
 #include "llm/communicator.h"
 
+#include <cstdint>
 #include <numeric>
 
 namespace infini::llm {
@@ -28,16 +29,14 @@ std::vector<Communicator> Communicator::ForDevices(Device first, std::size_t siz
   if (size > 1) {
     std::vector<int> indices(size);
     std::iota(indices.begin(), indices.end(), first.index());
-    const DeviceScope scope(first);
+    const PlatformScope scope(first.type());
     CheckCollective(infinicclCommInitAll(handles.data(), static_cast<int>(size), indices.data()),
                     nullptr);
     if (handles.back() == nullptr) {
       int rank = 0;
-      int index = 0;
       CheckCollective(infinicclCommUserRank(handles.front(), &rank), handles.front());
-      Check(rt::runtime::GetDevice(&index));
       communicators.push_back(
-          {handles.front(), {first.type(), index}, static_cast<std::size_t>(rank), size});
+          {handles.front(), CurrentDevice(), static_cast<std::size_t>(rank), size});
       return communicators;
     }
   }
@@ -68,6 +67,14 @@ void Communicator::Broadcast(void* data, std::size_t size, void* stream) const {
   if (size_ == 1) return;
   CheckCollective(infinicclBcast(data, size, infinicclUInt8, 0, handle_.get(), stream),
                   handle_.get());
+}
+
+bool Communicator::All(bool holds, void* stream) const {
+  std::int32_t dissenters = holds ? 0 : 1;
+  CheckCollective(infinicclAllReduce(&dissenters, &dissenters, 1, infinicclInt32, infinicclSum,
+                                     handle_.get(), stream),
+                  handle_.get());
+  return dissenters == 0;
 }
 
 void Communicator::Abort() {

@@ -30,6 +30,9 @@ class Communicator {
   // Gives every rank the bytes that rank 0 has in host memory.
   void Broadcast(void* data, std::size_t size, void* stream) const;
 
+  // Whether `holds` is true in every process of a job.
+  bool All(bool holds, void* stream) const;
+
   // Makes the other ranks' collectives fail, where they would wait for this one.
   void Abort();
 

@@ -5,16 +5,16 @@
 #include <algorithm>
 #include <string>
 #include <tuple>
+#include <unordered_set>
 #include <utility>
 
-#include "llm/rank_group.h"
+#include "llm/step_runner.h"
 
 namespace infini::llm {
 namespace {
 
-// These bound the memory of activations and of logits, whatever the length of a prompt.
+// Bounds the memory of activations, whatever the length of a prompt.
 constexpr std::size_t kChunkTokens = 512;
-constexpr std::size_t kLogitRows = 64;
 
 [[noreturn]] void Refuse(const std::string& message) {
   throw Error(Error::Kind::kInvalidValue, message);
@@ -39,13 +39,6 @@ std::size_t Grown(std::size_t capacity, std::size_t needed, std::size_t smallest
   return needed + std::max(needed / 4, smallest_step);
 }
 
-void DownloadRows(const Queue& queue, const Tensor& rows, float* out) {
-  const std::size_t width = rows.size(1);
-  for (std::size_t row = 0; row < rows.size(0); ++row) {
-    queue.Download(out + row * width, Narrow(rows, 0, row, 1).data(), width * sizeof(float));
-  }
-}
-
 }  // namespace
 
 Decoder::Decoder(Architecture architecture, const StoredTensors& stored, Device device,
@@ -55,18 +48,19 @@ Decoder::Decoder(Architecture architecture, const StoredTensors& stored, Device 
       block_size_(rt::GetCapabilities(device).kv_block_size),
       process_(getpid()) {
   CheckRankCount(architecture_, ranks);
-  ranks_ = std::make_unique<RankGroup>(Communicator::ForDevices(device, ranks));
-  ranks_->Populate(architecture_, stored, dtype_);
+  runner_ = std::make_unique<StepRunner>(device, ranks);
+  RankGroup& group = runner_->ranks();
+  group.Populate(architecture_, stored, dtype_);
   const std::size_t parts = architecture_.layers;
   for (std::size_t part = 0; part < parts; ++part) {
     poll();
-    ranks_->RunApart([&](Rank& rank, bool /*leads*/) { rank.store().Load(parts, part); });
+    group.RunApart([&](Rank& rank, bool /*leads*/) { rank.store().Load(parts, part); });
   }
 }
 
 Decoder::~Decoder() {
   // A forked process would wait for ever on its parent's threads.
-  if (!TryLock()) std::ignore = ranks_.release();
+  if (!TryLock()) std::ignore = runner_.release();
 }
 
 void Decoder::CheckTokens(Tokens tokens, std::size_t start) const {
@@ -86,8 +80,7 @@ void Decoder::CheckTokens(Tokens tokens, std::size_t start) const {
 
 std::unique_lock<std::mutex> Decoder::TryLock() {
   if (process_ == getpid()) return std::unique_lock(mutex_);
-  // A fork keeps only the calling thread, which is enough for a lone rank that was idle.
-  if (ranks_->size() > 1) return {};
+  if (!runner_->ranks().SurvivesFork()) return {};
   std::unique_lock lock(mutex_, std::try_to_lock);
   if (lock) process_ = getpid();
   return lock;
@@ -102,79 +95,112 @@ std::unique_lock<std::mutex> Decoder::Lock() {
   return lock;
 }
 
-void Decoder::Reserve(std::vector<std::int32_t>& blocks, std::size_t length) {
+std::vector<std::int64_t> Decoder::Sample(std::span<const Continuation> batch,
+                                          std::span<const Sampling> samplings, const Poll& poll) {
+  if (samplings.size() != batch.size()) {
+    Refuse("each of the " + std::to_string(batch.size()) +
+           " sequences needs its sampling settings, but there are " +
+           std::to_string(samplings.size()));
+  }
+  std::vector<std::int64_t> tokens(batch.size());
+  Append(batch, Outputs::kLast, poll, [&](Step step, std::size_t done) {
+    std::vector<Draw> draws;
+    // Only the last part can be unfinished, and so lack an output.
+    for (std::size_t i = 0; i < step.outputs; ++i) {
+      draws.push_back({samplings[done + i], static_cast<std::int64_t>(step.parts[i].end())});
+    }
+    runner_->Sample(std::move(step), draws, std::span(tokens).subspan(done, draws.size()));
+  });
+  return tokens;
+}
+
+void Decoder::Logits(std::span<const Continuation> batch, Outputs outputs, float* out,
+                     const Poll& poll) {
+  Append(batch, outputs, poll, [&](Step step, std::size_t done) {
+    runner_->Logits(std::move(step), out + done * architecture_.vocabulary);
+  });
+}
+
+void Decoder::CheckBatch(std::span<const Continuation> batch) const {
+  std::unordered_set<const Sequence*> seen;
+  for (const auto& [sequence, tokens] : batch) {
+    const auto refuse = [&](std::size_t index, const char* fault) {
+      Refuse("the sequence at index " + std::to_string(index) + fault);
+    };
+    if (sequence == nullptr || &sequence->decoder_ != this) {
+      refuse(seen.size(), " is not one of this decoder's");
+    }
+    if (!seen.insert(sequence).second) refuse(seen.size(), " is in the batch already");
+    CheckTokens(tokens, sequence->length_);
+  }
+}
+
+void Decoder::Append(std::span<const Continuation> batch, Outputs outputs, const Poll& poll,
+                     const std::function<void(Step, std::size_t)>& run) {
+  CheckBatch(batch);
+  std::vector<Continuation> rest(batch.begin(), batch.end());
+  std::size_t done = 0;
+  bool reserved = false;
+  for (std::span left(rest); !left.empty();) {
+    std::unique_lock lock = Lock();
+    if (!std::exchange(reserved, true)) Reserve(batch);
+    Step step;
+    for (const auto& [sequence, tokens] : left) {
+      if (step.tokens == kChunkTokens) break;
+      const Tokens chunk = tokens.first(std::min(tokens.size(), kChunkTokens - step.tokens));
+      const std::size_t last = chunk.size() == tokens.size() ? 1 : 0;
+      step.Add({chunk, sequence->length_, sequence->blocks_,
+                outputs == Outputs::kAll ? chunk.size() : last});
+    }
+    run(step, done);
+    lock.unlock();
+    done += step.outputs;
+    for (const Step::Part& part : step.parts) {
+      Continuation& next = left.front();
+      next.sequence->length_ = part.end();
+      next.tokens = next.tokens.subspan(part.tokens.size());
+      if (next.tokens.empty()) left = left.subspan(1);
+    }
+    if (!left.empty()) poll();
+  }
+}
+
+void Decoder::Reserve(std::span<const Continuation> batch) {
   constexpr std::size_t kSmallestGrowth = 256;
-  const std::size_t count = CeilDivide(length, block_size_);
-  const std::size_t cache_blocks = Grown(cache_blocks_, pool_.ExtentAfter(blocks, count),
-                                         CeilDivide(kSmallestGrowth, block_size_));
+  const auto end_of = [](const Continuation& next) {
+    return next.sequence->length_ + next.tokens.size();
+  };
+  std::size_t more = 0;
+  std::size_t longest = 0;
+  for (const Continuation& next : batch) {
+    const std::size_t held = next.sequence->blocks_.size();
+    more += std::max(CeilDivide(end_of(next), block_size_), held) - held;
+    longest = std::max(longest, end_of(next));
+  }
+  const std::size_t cache_blocks =
+      Grown(cache_blocks_, pool_.ExtentAfter(more), CeilDivide(kSmallestGrowth, block_size_));
   const std::size_t positions =
-      std::min(Grown(positions_, length, kSmallestGrowth), architecture_.context);
+      std::min(Grown(positions_, longest, kSmallestGrowth), architecture_.context);
   if (cache_blocks != cache_blocks_ || positions != positions_) {
-    ranks_->RunApart([&](Rank& rank, bool /*leads*/) { rank.Reserve(cache_blocks, positions); });
+    runner_->ReserveCache(cache_blocks, positions);
     cache_blocks_ = cache_blocks;
     positions_ = positions;
   }
   // Last, so that running out of memory leaves the pool as it was.
-  pool_.Extend(blocks, count);
+  for (const Continuation& next : batch) {
+    pool_.Extend(next.sequence->blocks_, CeilDivide(end_of(next), block_size_));
+  }
 }
 
 std::int64_t Sequence::Sample(Tokens tokens, const Sampling& sampling, const Poll& poll) {
-  std::int64_t token = 0;
-  Append(tokens, poll, [&](Step step, std::size_t done) {
-    step.outputs = done + step.tokens.size() == tokens.size() ? 1 : 0;
-    const auto draw = static_cast<std::int64_t>(step.start + step.tokens.size());
-    decoder_.ranks_->RunTogether([&](Rank& rank, bool leads) {
-      const Tensor hidden = rank.Forward(step);
-      if (step.outputs > 0) {
-        const Tensor logits = rank.head().Logits(hidden);
-        if (leads) {
-          token = rank.head().Sample(logits, sampling, draw);
-          // Processes may differ in their seeds, and in how their processors round.
-          if (decoder_.ranks_->SpansProcesses()) {
-            rank.communicator().Broadcast(&token, sizeof(token), rank.queue().stream());
-          }
-          return;
-        }
-      }
-      rank.queue().Synchronize();
-    });
-  });
-  return token;
-}
-
-void Sequence::Logits(Tokens tokens, float* out, const Poll& poll) {
-  Append(tokens, poll, [&](Step step, std::size_t done) {
-    step.outputs = step.tokens.size();
-    decoder_.ranks_->RunTogether([&](Rank& rank, bool leads) {
-      const Tensor hidden = rank.Forward(step);
-      for (std::size_t first = 0; first < step.outputs; first += kLogitRows) {
-        const std::size_t rows = std::min(kLogitRows, step.outputs - first);
-        const Tensor logits = rank.head().Logits(Narrow(hidden, 0, first, rows));
-        if (leads) DownloadRows(rank.queue(), logits, out + (done + first) * logits.size(1));
-        rank.queue().Synchronize();
-      }
-    });
-  });
+  const Continuation next{this, tokens};
+  return decoder_.Sample({&next, 1}, {&sampling, 1}, poll).front();
 }
 
 void Sequence::Clear() {
   length_ = 0;
   if (blocks_.empty()) return;
   if (const std::unique_lock lock = decoder_.TryLock()) decoder_.pool_.Release(blocks_);
-}
-
-void Sequence::Append(Tokens tokens, const Poll& poll,
-                      const std::function<void(Step, std::size_t)>& run) {
-  decoder_.CheckTokens(tokens, length_);
-  const std::size_t end = length_ + tokens.size();
-  for (std::size_t done = 0; done < tokens.size(); done += kChunkTokens) {
-    if (done > 0) poll();
-    const std::unique_lock lock = decoder_.Lock();
-    decoder_.Reserve(blocks_, end);
-    const Tokens chunk = tokens.subspan(done, std::min(kChunkTokens, tokens.size() - done));
-    run({.tokens = chunk, .start = length_, .blocks = blocks_}, done);
-    length_ += chunk.size();
-  }
 }
 
 }  // namespace infini::llm

@@ -20,13 +20,23 @@
 
 namespace infini::llm {
 
-class RankGroup;
+class Sequence;
+class StepRunner;
 struct Step;
 
 using Tokens = std::span<const std::int64_t>;
 
 // Called between pieces of long work, with no lock held. It stops the work by throwing.
 using Poll = std::function<void()>;
+
+// The next tokens of a sequence.
+struct Continuation {
+  Sequence* sequence = nullptr;
+  Tokens tokens;
+};
+
+// Which of a continuation's tokens need a result.
+enum class Outputs : std::uint8_t { kLast, kAll };
 
 // Any thread may use it; their steps take turns.
 class Decoder {
@@ -45,6 +55,13 @@ class Decoder {
   // Throws unless the tokens are in the vocabulary, and fit in the context after `start` others.
   void CheckTokens(Tokens tokens, std::size_t start = 0) const;
 
+  // Both append the tokens to their sequences, which must differ, in steps that hold several.
+  // This draws the token that follows each sequence, by its own entry of `samplings`.
+  std::vector<std::int64_t> Sample(std::span<const Continuation> batch,
+                                   std::span<const Sampling> samplings, const Poll& poll);
+  // This writes a row of logits for each output, in the order of the batch.
+  void Logits(std::span<const Continuation> batch, Outputs outputs, float* out, const Poll& poll);
+
   // How many cache blocks each rank has memory for.
   std::size_t cache_blocks() const { return cache_blocks_; }
 
@@ -55,8 +72,14 @@ class Decoder {
   std::unique_lock<std::mutex> TryLock();
   std::unique_lock<std::mutex> Lock();
 
-  // Gives a block table room for `length` tokens. Needs the lock.
-  void Reserve(std::vector<std::int32_t>& blocks, std::size_t length);
+  void CheckBatch(std::span<const Continuation> batch) const;
+
+  // Calls `run` under the lock with each step, and the count of outputs before it.
+  void Append(std::span<const Continuation> batch, Outputs outputs, const Poll& poll,
+              const std::function<void(Step, std::size_t)>& run);
+
+  // Gives the sequences blocks for their tokens. Needs the lock.
+  void Reserve(std::span<const Continuation> batch);
 
   Architecture architecture_;
   DataType dtype_;
@@ -66,7 +89,7 @@ class Decoder {
   BlockPool pool_;
   std::atomic<std::size_t> cache_blocks_{0};
   std::size_t positions_ = 0;
-  std::unique_ptr<RankGroup> ranks_;
+  std::unique_ptr<StepRunner> runner_;
 };
 
 // A text in the cache of a decoder, which must outlive it. For one thread at a time.
@@ -80,15 +103,11 @@ class Sequence {
   // Appends tokens, and draws the one that follows them.
   std::int64_t Sample(Tokens tokens, const Sampling& sampling, const Poll& poll);
 
-  // Appends tokens, and writes a row of logits for each.
-  void Logits(Tokens tokens, float* out, const Poll& poll);
-
   // Forgets the text and returns its blocks.
   void Clear();
 
  private:
-  // Calls `run` under the decoder's lock with each chunk, and the count of tokens before it.
-  void Append(Tokens tokens, const Poll& poll, const std::function<void(Step, std::size_t)>& run);
+  friend class Decoder;
 
   Decoder& decoder_;
   std::vector<std::int32_t> blocks_;

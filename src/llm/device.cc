@@ -12,19 +12,19 @@ void Check(runtime::Error status) {
   throw Error(kind, runtime::GetLastErrorMessage());
 }
 
-DeviceScope::DeviceScope(Device device) : previous_type_(rt::runtime_device_type()) {
-  rt::set_runtime_device_type(device.type());
-  try {
-    Check(runtime::GetDevice(&previous_index_));
-    Check(runtime::SetDevice(device.index()));
-  } catch (...) {
-    rt::set_runtime_device_type(previous_type_);
-    throw;
-  }
+Device CurrentDevice() {
+  int index = 0;
+  Check(runtime::GetDevice(&index));
+  return {rt::runtime_device_type(), index};
 }
 
-DeviceScope::~DeviceScope() {
-  runtime::SetDevice(previous_index_);
+PlatformScope::PlatformScope(Device::Type type) : previous_type_(rt::runtime_device_type()) {
+  rt::set_runtime_device_type(type);
+  if (type == kHost.type()) host_index_ = CurrentDevice().index();
+}
+
+PlatformScope::~PlatformScope() {
+  if (host_index_) runtime::SetDevice(*host_index_);
   rt::set_runtime_device_type(previous_type_);
 }
 

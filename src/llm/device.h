@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "infini/ops.h"
 
@@ -18,17 +19,20 @@ inline constexpr Device kHost{};
 // Throws the runtime's message unless the call succeeded.
 void Check(rt::runtime::Error status);
 
-// Makes a device the calling thread's current one for a while.
-class DeviceScope {
+Device CurrentDevice();
+
+// Makes a platform the calling thread's current one for a while. An accelerator that is chosen
+// meanwhile stays chosen: a thread that had none reports device 0, and going back would open that.
+class PlatformScope {
  public:
-  explicit DeviceScope(Device device);
-  DeviceScope(const DeviceScope&) = delete;
-  DeviceScope& operator=(const DeviceScope&) = delete;
-  ~DeviceScope();
+  explicit PlatformScope(Device::Type type);
+  PlatformScope(const PlatformScope&) = delete;
+  PlatformScope& operator=(const PlatformScope&) = delete;
+  ~PlatformScope();
 
  private:
   Device::Type previous_type_;
-  int previous_index_ = 0;
+  std::optional<int> host_index_;
 };
 
 // A stream of the current device, and the work that can be put on it.

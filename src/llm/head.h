@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "llm/communicator.h"
 #include "llm/device.h"
@@ -18,17 +19,34 @@ struct Sampling {
   std::int64_t seed = 0;
 };
 
+struct Draw {
+  Sampling sampling;
+  // Tells a seed's draws apart.
+  std::int64_t number = 0;
+};
+
 class Head {
  public:
   Head(const Queue& queue, const Communicator& communicator, Tensor weight, std::size_t vocabulary);
 
-  // A collective. Gives every rank f32 `[rows, vocabulary]`, whose rows may be padded.
-  Tensor Logits(const Tensor& hidden);
+  // Makes room for that many rows of activations.
+  void Reserve(std::size_t rows, DataType dtype);
 
-  // Draws from one row of logits, and waits for the result. `draw` tells a seed's draws apart.
-  std::int64_t Sample(const Tensor& logits, Sampling sampling, std::int64_t draw);
+  // A collective. Gives every rank the logits.
+  void Compute(const Tensor& hidden);
+
+  // Where `Compute` puts them: f32 `[rows, vocabulary]`, whose rows may be padded.
+  Tensor Logits(std::size_t rows, DataType dtype) const;
+
+  // Draws from each row of logits, which it may change. `draws` must last until the queue has been
+  // synchronised, after which `ReadDraws` gives the tokens.
+  void QueueDraws(const Tensor& logits, std::span<const Draw> draws) const;
+  void ReadDraws(std::span<const Draw> draws, std::span<std::int64_t> tokens) const;
 
  private:
+  // Whether the gathered logits need another type or order.
+  bool Converts(std::size_t rows, DataType dtype) const;
+
   const Queue& queue_;
   const Communicator& communicator_;
   Tensor weight_;
@@ -36,8 +54,9 @@ class Head {
   Buffer by_rank_;
   Buffer by_row_;
   Buffer zeros_;
-  Buffer token_;
-  Buffer host_token_{Buffer::Place::kPinned};
+  // Each row's best token as int64, then each row's drawn one as int32.
+  Buffer tokens_;
+  Buffer host_tokens_{Buffer::Place::kPinned};
 };
 
 }  // namespace infini::llm

@@ -18,10 +18,8 @@ void BlockPool::Release(std::vector<std::int32_t>& table) {
   table.clear();
 }
 
-std::size_t BlockPool::ExtentAfter(const std::vector<std::int32_t>& table,
-                                   std::size_t count) const {
-  const std::size_t at_hand = table.size() + free_.size();
-  return extent_ + (count > at_hand ? count - at_hand : 0);
+std::size_t BlockPool::ExtentAfter(std::size_t more) const {
+  return extent_ + (more > free_.size() ? more - free_.size() : 0);
 }
 
 KvCache::KvCache(const Queue& queue, std::size_t layers, Tensor::Shape block, DataType dtype)

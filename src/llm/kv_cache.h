@@ -15,8 +15,8 @@ class BlockPool {
   void Extend(std::vector<std::int32_t>& table, std::size_t count);
   void Release(std::vector<std::int32_t>& table);
 
-  // What every number handed out would be below, after that `Extend`.
-  std::size_t ExtentAfter(const std::vector<std::int32_t>& table, std::size_t count) const;
+  // What every number handed out would be below, after `more` others.
+  std::size_t ExtentAfter(std::size_t more) const;
 
  private:
   std::vector<std::int32_t> free_;

@@ -1,5 +1,6 @@
 #include "llm/rank.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -27,7 +28,7 @@ Rank::Rank(const Architecture& architecture, const StoredTensors& stored, Device
       uploader_(queue_, shard_, capabilities_),
       head_(queue_, communicator, weights_.head, architecture.vocabulary) {}
 
-void Rank::Reserve(std::size_t blocks, std::size_t positions) {
+void Rank::ReserveCache(std::size_t blocks, std::size_t positions) {
   cache_.Grow(blocks);
   if (positions <= rotary_positions_) return;
   Buffer memory;
@@ -36,10 +37,37 @@ void Rank::Reserve(std::size_t blocks, std::size_t positions) {
   rotary_positions_ = positions;
 }
 
-Tensor Rank::Forward(const Step& step) {
+void Rank::ReserveRoom(const StepRoom& room) {
+  uploader_.Reserve(room);
+  head_.Reserve(room.logit_rows, dtype_);
+  const Activations x = HoldActivations(room.tokens);
+  const DataType stored = weights_.embedding.dtype();
+  if (stored != dtype_) embedding_memory_.Hold(x.residual.shape(), stored, queue_.device());
+}
+
+void Rank::Run(const Step& step, std::size_t rows, const LogitsReader& read) {
+  const StepInputs inputs = uploader_.Stage(step);
+  uploader_.Upload();
+  if (step.Decodes() && graphs_.Replay(step.shape())) {
+    read(head_.Logits(step.outputs, dtype_), 0);
+    return;
+  }
+  const Tensor hidden = Forward(inputs);
+  for (std::size_t first = 0; first < step.outputs; first += rows) {
+    const std::size_t count = std::min(rows, step.outputs - first);
+    head_.Compute(Narrow(hidden, 0, first, count));
+    read(head_.Logits(count, dtype_), first);
+  }
+}
+
+bool Rank::Capture(const Step& step) {
+  const StepInputs inputs = uploader_.Stage(step);
+  return graphs_.Capture(step.shape(), [&] { head_.Compute(Forward(inputs)); });
+}
+
+Tensor Rank::Forward(const StepInputs& inputs) {
   const std::vector<LayerWeights>& layers = weights_.layers;
-  const StepInputs inputs = uploader_.Upload(step);
-  Activations x = HoldActivations(step.tokens.size());
+  Activations x = HoldActivations(inputs.tokens);
   Embed(inputs, x.residual);
   queue_.Run<ops::RmsNorm>(x.residual, layers.front().attention_norm, architecture_.norm_epsilon,
                            x.hidden);
@@ -49,12 +77,14 @@ Tensor Rank::Forward(const Step& step) {
     const bool last = index + 1 == layers.size();
     Project(x.hidden, layer.query_key_value, x.query_key_value);
     RotateAndCache(index, inputs, x);
-    if (last) {
-      // Later tokens need no more of these than their keys and values.
-      x.KeepLast(step.outputs);
-      if (step.outputs == 0) break;
+    if (last && inputs.outputs < inputs.tokens) {
+      // Later tokens need no more of the other rows than their keys and values.
+      if (inputs.outputs == 0) break;
+      KeepRows(inputs.output_rows, x);
+      Attend(index, inputs.output_attention, x);
+    } else {
+      Attend(index, inputs.attention, x);
     }
-    Attend(index, inputs, x);
     Project(x.attended, layer.output, x.hidden);
     AddBranch(x, layer.mlp_norm);
 
@@ -66,10 +96,18 @@ Tensor Rank::Forward(const Step& step) {
   return x.hidden;
 }
 
-void Rank::Activations::KeepLast(std::size_t rows) {
-  for (Tensor* tensor : {&residual, &hidden, &query_key_value, &attended, &gate_up, &gated}) {
-    *tensor = Narrow(*tensor, 0, tensor->size(0) - rows, rows);
+// Gathers some rows' residuals and queries into the two activations that are idle before attention,
+// and swaps their roles.
+void Rank::KeepRows(const Tensor& rows, Activations& x) const {
+  const Tensor residual = x.residual;
+  const Tensor queries = Narrow(x.query_key_value, 1, 0, x.attended.size(1));
+  for (Tensor* tensor : {&x.residual, &x.hidden, &x.attended, &x.gate_up, &x.gated}) {
+    *tensor = Narrow(*tensor, 0, 0, rows.size(0));
   }
+  queue_.Run<ops::Embedding>(rows, residual, x.hidden);
+  std::swap(x.residual, x.hidden);
+  queue_.Run<ops::Embedding>(rows, queries, x.attended);
+  x.query_key_value = std::exchange(x.attended, Reshape(queries, x.attended.shape()));
 }
 
 Rank::Activations Rank::HoldActivations(std::size_t rows) {
@@ -126,25 +164,27 @@ void Rank::RotateAndCache(std::size_t layer, const StepInputs& inputs, const Act
   cache_.Write(layer, keys, Heads(x.query_key_value, {heads + kv_heads, kv_heads}), inputs.slots);
 }
 
-void Rank::Attend(std::size_t layer, const StepInputs& inputs, const Activations& x) const {
+void Rank::Attend(std::size_t layer, const AttentionInputs& inputs, const Activations& x) const {
   constexpr std::nullopt_t kNone = std::nullopt;
   static const std::vector<std::int64_t> no_window = {-1, -1};
   const Tensor queries = Heads(x.query_key_value, {0, shard_.heads.count});
   const Tensor out = Heads(x.attended, {0, shard_.heads.count});
-  const std::size_t rows = queries.size(0);
-  if (rows == 1) {
-    const Tensor::Shape batched = {1, 1, queries.size(1), queries.size(2)};
+  if (inputs.most_queries == 1) {
+    const auto batched = [](const Tensor& rows) {
+      return Tensor(rows.data(), {rows.size(0), 1, rows.size(1), rows.size(2)}, rows.dtype(),
+                    rows.device(), {rows.stride(0), rows.stride(0), rows.stride(1), 1});
+    };
     queue_.Run<ops::FlashAttnWithKvcache>(
-        Reshape(queries, batched), cache_.keys(layer), cache_.values(layer), kNone, kNone, kNone,
-        kNone, std::optional(Narrow(inputs.key_bounds, 0, 1, 1)), kNone, kNone, inputs.block_table,
-        kNone, kNone, /*causal=*/false, no_window, /*softcap=*/0.0, /*rotary_interleaved=*/false,
-        /*num_splits=*/0, /*return_softmax_lse=*/false, Reshape(out, batched), kNone);
+        batched(queries), cache_.keys(layer), cache_.values(layer), kNone, kNone, kNone, kNone,
+        std::optional(inputs.key_counts), kNone, kNone, inputs.block_table, kNone, kNone,
+        /*causal=*/false, no_window, /*softcap=*/0.0, /*rotary_interleaved=*/false,
+        /*num_splits=*/0, /*return_softmax_lse=*/false, batched(out), kNone);
     return;
   }
   queue_.Run<ops::FlashAttnVarlenFunc>(
-      queries, cache_.keys(layer), cache_.values(layer), inputs.token_bounds, inputs.key_bounds,
-      kNone, inputs.block_table, static_cast<std::int64_t>(rows),
-      static_cast<std::int64_t>(inputs.keys),
+      queries, cache_.keys(layer), cache_.values(layer), inputs.query_bounds, inputs.key_bounds,
+      kNone, inputs.block_table, static_cast<std::int64_t>(inputs.most_queries),
+      static_cast<std::int64_t>(inputs.most_keys),
       /*dropout_p=*/0.0, kNone, /*causal=*/true, no_window, /*softcap=*/0.0,
       /*deterministic=*/false, /*return_attn_probs=*/false, out, kNone, kNone);
 }

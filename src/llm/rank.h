@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 
 #include "llm/checkpoint.h"
 #include "llm/communicator.h"
@@ -8,6 +9,8 @@
 #include "llm/head.h"
 #include "llm/kv_cache.h"
 #include "llm/shard.h"
+#include "llm/step.h"
+#include "llm/step_graphs.h"
 #include "llm/step_inputs.h"
 #include "llm/weight_store.h"
 #include "llm/weights.h"
@@ -18,6 +21,9 @@ namespace infini::llm {
 // they may live anywhere. Its device must be current whenever it is used or destroyed.
 class Rank {
  public:
+  // Queues a use of the logits of a step's outputs from `first` on.
+  using LogitsReader = std::function<void(const Tensor& logits, std::size_t first)>;
+
   Rank(const Architecture& architecture, const StoredTensors& stored, Device device, DataType dtype,
        const Communicator& communicator);
 
@@ -25,13 +31,18 @@ class Rank {
   const Queue& queue() const { return queue_; }
   const WeightStore& store() const { return store_; }
   Head& head() { return head_; }
+  StepGraphs& graphs() { return graphs_; }
 
-  // Makes room for that many cache blocks, and for sequences of that length.
-  void Reserve(std::size_t blocks, std::size_t positions);
+  // Both move what graphs point into, so there must be none.
+  void ReserveCache(std::size_t blocks, std::size_t positions);
+  void ReserveRoom(const StepRoom& room);
 
-  // A collective. Queues a step, and returns the normalised hidden states of its outputs. The
-  // queue must be synchronised before the next one.
-  Tensor Forward(const Step& step);
+  // A collective. Queues a step that there is room for, and gives `read` its logits, `rows` at a
+  // time. The queue must be synchronised before the next one.
+  void Run(const Step& step, std::size_t rows, const LogitsReader& read);
+
+  // Records a decode step, for `Run` to replay in all of its shape. False if that cannot be done.
+  bool Capture(const Step& step);
 
  private:
   // Each has a row per token.
@@ -42,15 +53,16 @@ class Rank {
     Tensor attended;
     Tensor gate_up;
     Tensor gated;
-
-    void KeepLast(std::size_t rows);
   };
 
+  // Returns the normalised hidden states of the outputs.
+  Tensor Forward(const StepInputs& inputs);
   Activations HoldActivations(std::size_t rows);
+  void KeepRows(const Tensor& rows, Activations& x) const;
   void Embed(const StepInputs& inputs, const Tensor& out);
   Tensor Heads(const Tensor& rows, Range heads) const;
   void RotateAndCache(std::size_t layer, const StepInputs& inputs, const Activations& x) const;
-  void Attend(std::size_t layer, const StepInputs& inputs, const Activations& x) const;
+  void Attend(std::size_t layer, const AttentionInputs& inputs, const Activations& x) const;
   void Project(const Tensor& input, const Projection& projection, const Tensor& out) const;
   void AddBranch(const Activations& x, const Tensor& next_norm) const;
 
@@ -70,6 +82,7 @@ class Rank {
   std::size_t rotary_positions_ = 0;
   Buffer activation_memory_;
   Buffer embedding_memory_;
+  StepGraphs graphs_{queue_};
 };
 
 }  // namespace infini::llm

@@ -3,11 +3,20 @@
 #include <utility>
 
 namespace infini::llm {
+namespace {
+
+// A lone rank on the host always uses the caller's.
+std::size_t ThreadCount(const std::vector<Communicator>& communicators) {
+  const bool on_host = communicators.front().device().type() == kHost.type();
+  return communicators.size() == 1 && on_host ? 0 : communicators.size();
+}
+
+}  // namespace
 
 RankGroup::RankGroup(std::vector<Communicator> communicators)
     : communicators_(std::move(communicators)),
       ranks_(communicators_.size()),
-      threads_(communicators_.size()) {}
+      threads_(ThreadCount(communicators_)) {}
 
 RankGroup::~RankGroup() {
   try {
@@ -34,17 +43,37 @@ void RankGroup::RunTogether(const Job& job) {
   }
   aborted_ = size() > 1;
   OnDevices([&](std::size_t index) { job(*ranks_[index], index == 0); },
-            [&](std::size_t index) { communicators_[index].Abort(); });
+            [&](std::size_t index) { Abort(index); });
   aborted_ = false;
 }
 
 void RankGroup::OnDevices(const RankThreads::Job& job, const RankThreads::Job& on_failure) {
-  threads_.Run(
-      [&](std::size_t index) {
-        const DeviceScope scope(communicators_[index].device());
-        job(index);
-      },
-      on_failure);
+  const RankThreads::Job on_device = [&](std::size_t index) {
+    const Device device = communicators_[index].device();
+    const PlatformScope scope(device.type());
+    Check(rt::runtime::SetDevice(device.index()));
+    job(index);
+  };
+  if (threads_.empty() || CallerHasDevice()) {
+    RankThreads::RunHere(on_device, on_failure);
+  } else {
+    threads_.Run(on_device, on_failure);
+  }
+}
+
+// A lone rank then needs no thread to keep the caller's device as it is.
+bool RankGroup::CallerHasDevice() const {
+  if (communicators_.size() > 1) return false;
+  const Device device = communicators_.front().device();
+  const PlatformScope scope(device.type());
+  return CurrentDevice() == device;
+}
+
+void RankGroup::Abort(std::size_t index) {
+  const PlatformScope scope(communicators_[index].device().type());
+  // A vendor's library may not let go of a communicator while a graph holds one of its calls.
+  for (const std::unique_ptr<Rank>& rank : ranks_) rank->graphs().Clear();
+  communicators_[index].Abort();
 }
 
 }  // namespace infini::llm

@@ -26,6 +26,8 @@ class RankGroup {
   // How many ranks the model has, in all processes.
   std::size_t size() const { return communicators_.front().size(); }
   bool SpansProcesses() const { return ranks_.size() < size(); }
+  // A fork keeps only the calling thread, which is enough for a lone rank that has no other.
+  bool SurvivesFork() const { return size() == 1 && threads_.empty(); }
 
   // Creates the ranks, with room for weights that they have yet to load.
   void Populate(const Architecture& architecture, const StoredTensors& stored, DataType dtype);
@@ -39,6 +41,8 @@ class RankGroup {
 
  private:
   void OnDevices(const RankThreads::Job& job, const RankThreads::Job& on_failure = nullptr);
+  bool CallerHasDevice() const;
+  void Abort(std::size_t index);
 
   std::vector<Communicator> communicators_;
   std::vector<std::unique_ptr<Rank>> ranks_;

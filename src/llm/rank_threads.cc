@@ -8,7 +8,6 @@
 namespace infini::llm {
 
 RankThreads::RankThreads(std::size_t count) {
-  if (count == 1) return;
   try {
     for (std::size_t index = 0; index < count; ++index) {
       threads_.emplace_back([this, index] { Serve(index); });
@@ -22,16 +21,21 @@ RankThreads::RankThreads(std::size_t count) {
 void RankThreads::Run(const Job& job, const Job& on_failure) {
   job_ = &job;
   on_failure_ = &on_failure;
-  if (threads_.empty()) {
-    Execute(0);
-  } else {
-    std::unique_lock lock(mutex_);
-    running_ = threads_.size();
-    ++round_;
-    posted_.notify_all();
-    finished_.wait(lock, [&] { return running_ == 0; });
-  }
+  std::unique_lock lock(mutex_);
+  running_ = threads_.size();
+  ++round_;
+  posted_.notify_all();
+  finished_.wait(lock, [&] { return running_ == 0; });
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+}
+
+void RankThreads::RunHere(const Job& job, const Job& on_failure) {
+  try {
+    job(0);
+  } catch (...) {
+    if (on_failure) on_failure(0);
+    throw;
+  }
 }
 
 void RankThreads::Serve(std::size_t index) {

@@ -12,7 +12,7 @@
 
 namespace infini::llm {
 
-// A long-lived thread for each rank in this process. A lone rank uses the caller's.
+// A long-lived thread for each rank in this process.
 class RankThreads {
  public:
   using Job = std::function<void(std::size_t index)>;
@@ -22,9 +22,14 @@ class RankThreads {
   RankThreads& operator=(const RankThreads&) = delete;
   ~RankThreads() { Stop(); }
 
+  bool empty() const { return threads_.empty(); }
+
   // Runs `job` on every thread, waits for all, and throws the earliest exception. A thread whose
   // job throws then runs `on_failure`, if there is one. One caller at a time.
-  void Run(const Job& job, const Job& on_failure = nullptr);
+  void Run(const Job& job, const Job& on_failure);
+
+  // The same for a lone rank, on the caller's thread.
+  static void RunHere(const Job& job, const Job& on_failure);
 
  private:
   void Serve(std::size_t index);

@@ -1,9 +1,15 @@
 #include "llm/step_inputs.h"
 
 #include <algorithm>
-#include <bit>
+#include <cstdint>
+#include <vector>
 
 namespace infini::llm {
+namespace {
+
+constexpr std::size_t kAlignment = 64;
+
+}  // namespace
 
 StepUploader::StepUploader(const Queue& queue, const Shard& shard,
                            const rt::Capabilities& capabilities)
@@ -12,55 +18,85 @@ StepUploader::StepUploader(const Queue& queue, const Shard& shard,
       block_size_(capabilities.kv_block_size),
       lengths_on_host_(capabilities.lengths_on_host) {}
 
-StepInputs StepUploader::Upload(const Step& step) {
-  constexpr std::size_t kAlignment = 64;
-  constexpr std::size_t kArrays = 6;
-  const std::size_t count = step.tokens.size();
+void StepUploader::Reserve(const StepRoom& room) {
+  // There are no more sequences than tokens.
+  const std::size_t array = RoundUp((room.tokens + 1) * sizeof(std::int64_t), kAlignment);
+  const std::size_t table = RoundUp(room.table_entries * sizeof(std::int32_t), kAlignment);
+  const std::size_t attention = table + 3 * array;
+  const std::size_t size = 4 * array + 2 * attention;
+  host_.Reserve(size);
+  device_.Reserve(size);
+}
+
+template <typename T>
+T* StepUploader::Place(Tensor& tensor, const Tensor::Shape& shape, bool on_host) {
+  constexpr DataType kType = sizeof(T) == 4 ? DataType::kInt32 : DataType::kInt64;
+  void* staged = host_.data() + used_;
+  tensor = on_host ? Tensor(staged, shape, kType, kHost)
+                   : Tensor(device_.data() + used_, shape, kType, queue_.device());
+  used_ += RoundUp(ByteCount(tensor), kAlignment);
+  return static_cast<T*>(staged);
+}
+
+StepInputs StepUploader::Stage(const Step& step) {
+  used_ = 0;
   StepInputs inputs;
-  inputs.keys = step.start + count;
-  const std::size_t blocks = CeilDivide(inputs.keys, block_size_);
+  inputs.tokens = step.tokens;
+  inputs.outputs = step.outputs;
+  StageTokens(step, inputs);
+  inputs.attention = StageAttention(step.parts, step.table_width);
+  if (step.outputs > 0 && step.outputs < step.tokens) StageOutputs(step, inputs);
+  return inputs;
+}
 
-  const std::size_t capacity = std::bit_ceil(3 * count * sizeof(std::int64_t) +
-                                             blocks * sizeof(std::int32_t) + kArrays * kAlignment);
-  host_.Reserve(capacity);
-  device_.Reserve(capacity);
-  std::size_t used = 0;
-  // Lays out the next array, and returns where to write it.
-  const auto place = [&](Tensor& tensor, const Tensor::Shape& shape, DataType dtype,
-                         bool on_host = false) -> void* {
-    const std::size_t offset = used;
-    tensor = on_host ? Tensor(host_.data() + offset, shape, dtype, kHost)
-                     : Tensor(device_.data() + offset, shape, dtype, queue_.device());
-    used += RoundUp(ByteCount(tensor), kAlignment);
-    return host_.data() + offset;
-  };
-  const auto place_per_token = [&](Tensor& tensor) {
-    return static_cast<std::uint64_t*>(place(tensor, {count}, DataType::kInt64));
-  };
-  const auto place_bounds = [&](Tensor& tensor, std::size_t end) {
-    auto* bounds =
-        static_cast<std::int32_t*>(place(tensor, {2}, DataType::kInt32, lengths_on_host_));
-    bounds[0] = 0;
-    bounds[1] = static_cast<std::int32_t>(end);
-  };
-
-  std::uint64_t* rows = place_per_token(inputs.embedding_rows);
-  std::uint64_t* positions = place_per_token(inputs.positions);
-  std::uint64_t* slots = place_per_token(inputs.slots);
-  for (std::size_t i = 0; i < count; ++i) {
-    const auto token = static_cast<std::size_t>(step.tokens[i]);
-    const std::size_t position = step.start + i;
-    rows[i] = shard_.vocabulary.Contains(token) ? token - shard_.vocabulary.first
-                                                : shard_.padded_vocabulary;
-    positions[i] = position;
-    slots[i] = step.blocks[position / block_size_] * block_size_ + position % block_size_;
+void StepUploader::StageTokens(const Step& step, StepInputs& inputs) {
+  auto* rows = Place<std::uint64_t>(inputs.embedding_rows, {step.tokens});
+  auto* positions = Place<std::uint64_t>(inputs.positions, {step.tokens});
+  auto* slots = Place<std::uint64_t>(inputs.slots, {step.tokens});
+  for (const Step::Part& part : step.parts) {
+    for (std::size_t position = part.start; position < part.end(); ++position) {
+      const auto token = static_cast<std::size_t>(part.tokens[position - part.start]);
+      *rows++ = shard_.vocabulary.Contains(token) ? token - shard_.vocabulary.first
+                                                  : shard_.padded_vocabulary;
+      *positions++ = position;
+      *slots++ = part.blocks[position / block_size_] * block_size_ + position % block_size_;
+    }
   }
-  std::copy_n(step.blocks.begin(), blocks,
-              static_cast<std::int32_t*>(place(inputs.block_table, {1, blocks}, DataType::kInt32)));
-  place_bounds(inputs.token_bounds, count);
-  place_bounds(inputs.key_bounds, inputs.keys);
+}
 
-  queue_.Upload(device_.data(), host_.data(), used);
+void StepUploader::StageOutputs(const Step& step, StepInputs& inputs) {
+  auto* rows = Place<std::uint64_t>(inputs.output_rows, {step.outputs});
+  std::vector<Step::Part> tails;
+  std::size_t end = 0;
+  for (const Step::Part& part : step.parts) {
+    end += part.tokens.size();
+    if (part.outputs == 0) continue;
+    for (std::size_t row = end - part.outputs; row < end; ++row) *rows++ = row;
+    tails.push_back({part.tokens.last(part.outputs), part.end() - part.outputs, part.blocks});
+  }
+  inputs.output_attention = StageAttention(tails, step.table_width);
+}
+
+AttentionInputs StepUploader::StageAttention(std::span<const Step::Part> parts,
+                                             std::size_t table_width) {
+  const std::size_t count = parts.size();
+  AttentionInputs inputs;
+  auto* table = Place<std::int32_t>(inputs.block_table, {count, table_width});
+  auto* key_counts = Place<std::uint32_t>(inputs.key_counts, {count}, lengths_on_host_);
+  auto* query_bounds = Place<std::uint32_t>(inputs.query_bounds, {count + 1}, lengths_on_host_);
+  auto* key_bounds = Place<std::uint32_t>(inputs.key_bounds, {count + 1}, lengths_on_host_);
+  query_bounds[0] = key_bounds[0] = 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    const Step::Part& part = parts[i];
+    const std::size_t blocks = CeilDivide(part.end(), block_size_);
+    table = std::copy_n(part.blocks.begin(), blocks, table);
+    table = std::fill_n(table, table_width - blocks, 0);
+    key_counts[i] = static_cast<std::uint32_t>(part.end());
+    query_bounds[i + 1] = query_bounds[i] + static_cast<std::uint32_t>(part.tokens.size());
+    key_bounds[i + 1] = key_bounds[i] + key_counts[i];
+    inputs.most_queries = std::max(inputs.most_queries, part.tokens.size());
+    inputs.most_keys = std::max(inputs.most_keys, part.end());
+  }
   return inputs;
 }
 

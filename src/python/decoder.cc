@@ -4,11 +4,14 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <exception>
+#include <tuple>
 #include <utility>
 
 #include "ccl/job.h"
@@ -24,6 +27,9 @@ namespace infini::python {
 namespace {
 
 using TokenList = std::vector<std::int64_t>;
+using Batch = std::vector<std::pair<llm::Sequence*, TokenList>>;
+using SamplingTuple = std::tuple<double, std::int64_t, double, std::int64_t>;
+using LogitsArray = nb::ndarray<float, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
 using WithoutGil = nb::call_guard<ReleasedGil>;
 
 // Lets a signal end a wait for other processes. The C interface of the collectives turns the
@@ -102,13 +108,38 @@ void Construct(llm::Decoder* self, nb::handle architecture, const nb::dict& tens
   });
 }
 
-void WriteLogits(llm::Decoder& self, const TokenList& tokens,
-                 const nb::ndarray<float, nb::ndim<2>, nb::c_contig, nb::device::cpu>& out) {
-  if (out.shape(0) != tokens.size() || out.shape(1) != self.architecture().vocabulary) {
-    throw nb::value_error("out must have a row per token and a column per vocabulary entry");
+std::vector<llm::Continuation> ToContinuations(const Batch& batch) {
+  std::vector<llm::Continuation> continuations;
+  continuations.reserve(batch.size());
+  for (const auto& [sequence, tokens] : batch) continuations.push_back({sequence, tokens});
+  return continuations;
+}
+
+void WriteBatchLogits(llm::Decoder& self, const Batch& batch, const LogitsArray& out,
+                      bool last_only) {
+  std::size_t rows = 0;
+  for (const auto& [sequence, tokens] : batch) rows += last_only ? 1 : tokens.size();
+  if (out.shape(0) != rows || out.shape(1) != self.architecture().vocabulary) {
+    throw nb::value_error("out must have a row per output and a column per vocabulary entry");
   }
-  const ReleasedGil released;
-  Interruptibly([&] { llm::Sequence(self).Logits(tokens, out.data(), RaiseOnSignal); });
+  const llm::Outputs outputs = last_only ? llm::Outputs::kLast : llm::Outputs::kAll;
+  Interruptibly([&] { self.Logits(ToContinuations(batch), outputs, out.data(), RaiseOnSignal); });
+}
+
+void WriteLogits(llm::Decoder& self, const TokenList& tokens, const LogitsArray& out) {
+  llm::Sequence sequence(self);
+  WriteBatchLogits(self, {{&sequence, tokens}}, out, /*last_only=*/false);
+}
+
+TokenList SampleBatch(llm::Decoder& self, const Batch& batch,
+                      const std::vector<SamplingTuple>& settings) {
+  std::vector<llm::Sampling> samplings;
+  samplings.reserve(settings.size());
+  for (const auto& [temperature, top_k, top_p, seed] : settings) {
+    samplings.push_back({temperature, top_k, top_p, seed});
+  }
+  return Interruptibly(
+      [&] { return self.Sample(ToContinuations(batch), samplings, RaiseOnSignal); });
 }
 
 }  // namespace
@@ -139,7 +170,10 @@ void BindDecoder(nb::module_& module) {
           "check_tokens",
           [](const llm::Decoder& self, const TokenList& tokens) { self.CheckTokens(tokens); },
           "tokens"_a)
-      .def("logits", WriteLogits, "tokens"_a, "out"_a.noconvert());
+      .def("logits", WriteLogits, "tokens"_a, "out"_a.noconvert(), WithoutGil())
+      .def("batch_logits", WriteBatchLogits, "batch"_a, "out"_a.noconvert(), "last_only"_a,
+           WithoutGil())
+      .def("batch_sample", SampleBatch, "batch"_a, "samplings"_a, WithoutGil());
 
   nb::class_<llm::Sequence>(module, "DecoderSequence")
       .def(nb::init<llm::Decoder&>(), "decoder"_a, nb::keep_alive<1, 2>())
