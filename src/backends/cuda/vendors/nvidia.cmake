@@ -1,14 +1,16 @@
 if(CMAKE_CUDA_COMPILER MATCHES "^(.*)/bin/nvcc$")
   set(CUDAToolkit_ROOT ${CMAKE_MATCH_1})
 endif()
+find_program(nvcc_on_path nvcc NO_CACHE)
+if(nvcc_on_path MATCHES "^(.*)/bin/nvcc$")
+  set(toolkit_on_path ${CMAKE_MATCH_1})
+endif()
 infini_gpu_find_sdk(NAME "the CUDA toolkit" COMPILER bin/nvcc HEADER cuda_runtime.h
-  VARIABLES CUDAToolkit_ROOT CUDA_HOME CUDA_PATH DEFAULTS /usr/local/cuda)
+  VARIABLES CUDAToolkit_ROOT CUDA_HOME CUDA_PATH DEFAULTS ${toolkit_on_path} /usr/local/cuda)
 
 # CMake's own option and variable come first, with their meaning.
+set(CMAKE_CUDA_ARCHITECTURES "$ENV{CUDAARCHS}" CACHE STRING "The architectures to build for")
 set(architectures ${CMAKE_CUDA_ARCHITECTURES})
-if(NOT architectures)
-  set(architectures $ENV{CUDAARCHS})
-endif()
 if(NOT architectures OR architectures STREQUAL "native")
   infini_gpu_choose_architectures(QUERY nvidia-smi --query-gpu=compute_cap --format=csv,noheader
     PATTERN "[0-9]+\\.[0-9]\n" DEFAULT 80 90)
@@ -43,3 +45,9 @@ set(ccl_header nccl.h)
 set(ccl_name NCCL)
 set(ccl_option WITH_NCCL)
 set(ccl_roots ${NCCL_ROOT} $ENV{NCCL_ROOT} $ENV{NCCL_HOME})
+set(ccl_may_be_apart ON)
+
+# A process holds one library of each name, and PyTorch needs the ones that pip installed with it.
+foreach(package cu13 cuda_runtime cublas nccl)
+  list(APPEND run_path $ORIGIN/../../../nvidia/${package}/lib)
+endforeach()

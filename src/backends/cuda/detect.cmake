@@ -1,0 +1,22 @@
+include(${CMAKE_CURRENT_LIST_DIR}/sdk.cmake)
+
+function(_infini_gpu_has_ccl VENDOR name)
+  infini_gpu_read_vendor()
+  if(NOT sdk_absence AND ccl_option STREQUAL "WITH_${name}")
+    infini_gpu_find_ccl()
+    if(NOT ccl_absence)
+      set(found ON PARENT_SCOPE)
+    endif()
+  endif()
+endfunction()
+
+# Sets `found` for NCCL or MCCL. A vendor itself is detected by its device files, not by its SDK.
+function(infini_detect_cuda name)
+  set(found OFF)
+  foreach(VENDOR IN LISTS INFINI_GPU_VENDORS)
+    if(WITH_${VENDOR})
+      _infini_gpu_has_ccl(${VENDOR} ${name})
+    endif()
+  endforeach()
+  set(found ${found} PARENT_SCOPE)
+endfunction()
