@@ -2,15 +2,13 @@
 
 #include <acl/acl.h>
 
-#include <mutex>
-#include <unordered_map>
-
 #include "backends/ascend/context.h"
 #include "backends/ascend/error.h"
 #include "backends/ascend/memory.h"
 #include "runtime/device_memory.h"
 #include "runtime/fail.h"
 #include "runtime/freeing.h"
+#include "runtime/handle_owners.h"
 
 namespace infini::ascend {
 namespace {
@@ -22,31 +20,6 @@ using rt::runtime::MemcpyKind;
 constexpr std::int64_t kKvBlockSize = 128;
 // cudaEventDisableTiming.
 constexpr unsigned int kEventWithoutTiming = 2;
-
-// The device of each stream and event made here. ACL takes one only while its device is current.
-class Owners {
- public:
-  void Add(void* handle, int device) {
-    const std::scoped_lock lock(mutex_);
-    devices_[handle] = device;
-  }
-
-  void Remove(void* handle) {
-    const std::scoped_lock lock(mutex_);
-    devices_.erase(handle);
-  }
-
-  // `kNoDevice` for null and for others' handles, which belong to the current device.
-  int operator[](void* handle) {
-    const std::scoped_lock lock(mutex_);
-    const auto found = devices_.find(handle);
-    return found == devices_.end() ? kNoDevice : found->second;
-  }
-
- private:
-  std::mutex mutex_;
-  std::unordered_map<void*, int> devices_;
-};
 
 class AscendRuntime final : public rt::DeviceRuntime, public rt::DeviceMemory {
  public:
@@ -205,7 +178,8 @@ class AscendRuntime final : public rt::DeviceRuntime, public rt::DeviceMemory {
   }
 
  private:
-  Owners owners_;
+  // ACL takes a stream or an event only while its device is current.
+  rt::HandleOwners owners_;
 };
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "runtime/device_memory.h"
 #include "runtime/fail.h"
 #include "runtime/freeing.h"
+#include "runtime/handle_owners.h"
 
 namespace infini::gpu {
 namespace {
@@ -143,8 +144,7 @@ class GpuRuntime final : public rt::DeviceRuntime, public rt::DeviceMemory {
 
   void CopyAsync(void* dst, const void* src, std::size_t size, MemcpyKind /*kind*/,
                  Stream stream) override {
-    const std::optional<int> to = DeviceOf(dst);
-    const int device = to ? *to : DeviceOrCurrent(src);
+    const int device = DeviceOfStream(stream);
     pinned_users_.NoteUse(dst, device);
     pinned_users_.NoteUse(src, device);
     INFINI_GPU(MemcpyAsync, dst, src, size, GPU_API(MemcpyDefault), AsStream(stream));
@@ -157,17 +157,22 @@ class GpuRuntime final : public rt::DeviceRuntime, public rt::DeviceMemory {
   }
 
   void SetAsync(void* ptr, int value, std::size_t size, Stream stream) override {
-    pinned_users_.NoteUse(ptr, CurrentDevice());
+    pinned_users_.NoteUse(ptr, DeviceOfStream(stream));
     INFINI_GPU(MemsetAsync, ptr, value, size, AsStream(stream));
   }
 
   Stream CreateStream() override {
+    const int device = CurrentDevice();
     gpu::Stream stream = nullptr;
     INFINI_GPU(StreamCreate, &stream);
+    stream_owners_.Add(stream, device);
     return stream;
   }
 
-  void DestroyStream(Stream stream) override { INFINI_GPU(StreamDestroy, AsStream(stream)); }
+  void DestroyStream(Stream stream) override {
+    stream_owners_.Remove(stream);
+    INFINI_GPU(StreamDestroy, AsStream(stream));
+  }
 
   void SynchronizeStream(Stream stream) override {
     INFINI_GPU(StreamSynchronize, AsStream(stream));
@@ -255,6 +260,11 @@ class GpuRuntime final : public rt::DeviceRuntime, public rt::DeviceMemory {
     return device ? *device : CurrentDevice();
   }
 
+  int DeviceOfStream(Stream stream) {
+    const int device = stream_owners_[stream];
+    return device < 0 ? CurrentDevice() : device;
+  }
+
   void SynchronizeDevice(int device) {
     const rt::DeviceGuard guard(*this, device);
     Synchronize();
@@ -262,6 +272,7 @@ class GpuRuntime final : public rt::DeviceRuntime, public rt::DeviceMemory {
 
   std::atomic<int> first_device_ = -1;
   std::atomic<bool> uses_several_devices_ = false;
+  rt::HandleOwners stream_owners_;
   PinnedBlocks pinned_;
   rt::PinnedUsers pinned_users_;
 };
