@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "arguments.h"
-#include "dot.h"
+#include "standin/dot.h"
 
 namespace standin::aclnn {
 namespace {

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "arguments.h"
-#include "dot.h"
+#include "standin/dot.h"
 
 namespace standin::aclnn {
 namespace {

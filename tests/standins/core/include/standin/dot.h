@@ -2,9 +2,9 @@
 
 #include <cstdint>
 
-namespace standin::aclnn {
+namespace standin {
 
-// In f32, as the cube unit accumulates. Separate sums let the compiler use vectors.
+// In f32, as matrix units accumulate. Separate sums let the compiler use vectors.
 inline float Dot(const float* a, const float* b, int64_t length) {
   using Lanes = float __attribute__((vector_size(16), aligned(4), may_alias));
   const auto* x = reinterpret_cast<const Lanes*>(a);
@@ -23,4 +23,4 @@ inline float Dot(const float* a, const float* b, int64_t length) {
   return sum;
 }
 
-}  // namespace standin::aclnn
+}  // namespace standin
