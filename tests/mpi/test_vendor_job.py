@@ -31,7 +31,7 @@ def test_job_prefers_hccl(mpirun, case, monkeypatch, tmp_path, request):
     if case == "cannot_connect":
         monkeypatch.setenv("HCCL_CONNECT_TIMEOUT", "0.1")
     else:
-        monkeypatch.setenv("STANDIN_HCCL_FOLDER", str(tmp_path))
+        monkeypatch.setenv("STANDIN_CCL_FOLDER", str(tmp_path))
     if case == "mpi_is_forced":
         monkeypatch.setenv("INFINI_CCL_TRANSPORT", "mpi")
     status, out, err = mpirun.run(2, "-c", PROGRAM, request.config.rootpath / "tests")

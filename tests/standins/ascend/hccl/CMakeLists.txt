@@ -1,2 +1,2 @@
-add_library(hccl SHARED calls.cc communicators.cc results.cc)
-target_link_libraries(hccl PRIVATE ascendcl)
+add_library(hccl SHARED hccl.cc)
+target_link_libraries(hccl PRIVATE standin_collectives ascendcl)

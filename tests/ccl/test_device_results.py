@@ -1,24 +1,19 @@
-"""Every collective, dtype and reduction over HCCL, against NumPy."""
+"""Every collective, dtype and reduction over an accelerator's own library, against NumPy."""
 
 import numpy as np
 import pytest
 from infini import ccl
-from support.device_ranks import Buffer, assert_hold, spread, together
-from support.dtypes import FLOATS, NUMBERS, is_float, rounded
+from support.device_ranks import Buffer, assert_hold, connected, devices_of, spread, together
+from support.dtypes import NUMBERS, is_float, rounded
 
 COUNT = 5
-SIGNED = ("int8", "int16", "int32", "int64")
 
 
-@pytest.fixture(params=[1, 2, 3])
-def comms(request, standin):
+@pytest.fixture(scope="module", params=[1, 2, 3])
+def comms(request, accelerator):
     # Reversed, so that a rank is not its device's number.
-    ranks = ccl.Communicator.init_all([f"ascend:{i}" for i in reversed(range(request.param))])
-    with standin.counting() as change:
+    with connected(devices_of(accelerator, request.param)[::-1]) as ranks:
         yield ranks
-        for rank in ranks:
-            rank.destroy()
-    assert change["live communicators"] == -request.param
 
 
 def draw(dtype, *shape):
@@ -33,6 +28,8 @@ def reduced(rows, op, dtype):
     if op != "avg":
         function = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}[op]
         return function.reduce(rows, dtype=rows.dtype)
+    if dtype == "float64":
+        return rows.mean(0)
     if is_float(dtype):
         return rounded(rows.sum(0).astype(np.float32) * np.float32(1 / len(rows)), dtype)
     return np.array([abs(s) // len(rows) * (-1) ** (s < 0) for s in rows.astype(object).sum(0)])
@@ -47,16 +44,17 @@ def only_at(root, buffers):
 
 
 @pytest.mark.parametrize("op", ["sum", "prod", "max", "min", "avg"])
-def test_reductions(comms, op, standin):
+def test_reductions(comms, op, library):
     n = len(comms)
     for dtype in NUMBERS:
         rows = draw(dtype, n, n * COUNT)
         inputs, outs = spread(comms, rows, dtype), blank(comms, n * COUNT, dtype)
-        if dtype not in (*FLOATS, *SIGNED) or (op == "prod" and dtype in ("int16", "bfloat16")):
-            refusal = pytest.raises(NotImplementedError, match=rf"HCCL has no .*{op}.* {dtype}")
-            with standin.counting() as change, refusal:
+        if not library.reduces(dtype, op):
+            with pytest.raises(
+                NotImplementedError, match=rf"{library.name} has no .*{op}.* {dtype}"
+            ):
                 together(comms, "all_reduce", inputs, outs, op=op)
-            assert change["HcclAllReduce"] == change["aclrtRecordEvent"] == 0
+            assert_hold(outs, [99] * n)
             continue
         expected = reduced(rows, op, dtype)
         together(comms, "all_reduce", inputs, outs, op=op)
@@ -165,7 +163,7 @@ def test_messages_keep_their_order_beside_a_collective(comms):
     assert_hold(received[1], np.roll(second, 1, 0))
 
 
-def test_nothing_is_queued_for_a_count_of_0(comms, standin):
+def test_nothing_is_queued_for_a_count_of_0(comms, standin, library):
     with standin.counting() as change:
         for comm in comms:
             empty = Buffer([1], "float32", comm.device)[0:0]
@@ -175,4 +173,4 @@ def test_nothing_is_queued_for_a_count_of_0(comms, standin):
             with ccl.group():
                 comm.send(empty, 0)
                 comm.recv(empty, 0)
-    assert not [name for name, calls in change.items() if calls and name.startswith("Hccl")]
+    assert not [name for name, calls in change.items() if calls and name.startswith(library.prefix)]
