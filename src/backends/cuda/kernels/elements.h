@@ -126,6 +126,19 @@ GPU_INLINE void StoreFloat(void* base, DataType dtype, Index offset, float value
   }
 }
 
+// A pack of a float dtype that is known only at run time.
+template <int kCount>
+GPU_INLINE void LoadFloats(const void* base, DataType dtype, Index offset,
+                           float (&values)[kCount]) {
+  if (dtype == DataType::kFloat32) {
+    LoadFloats(static_cast<const float*>(base) + offset, values);
+  } else if (dtype == DataType::kFloat16) {
+    LoadFloats(static_cast<const Half*>(base) + offset, values);
+  } else {
+    LoadFloats(static_cast<const BFloat16*>(base) + offset, values);
+  }
+}
+
 // `dtype` is int32, uint32 or int64.
 GPU_INLINE Index LoadIndex(const void* base, DataType dtype, Index offset) {
   if (dtype == DataType::kInt64) return static_cast<const std::int64_t*>(base)[offset];

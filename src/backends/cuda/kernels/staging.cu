@@ -1,8 +1,11 @@
-// The host's side of view.h and staging.h.
+// The host's side of view.h, pieces.h and staging.h.
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 
+#include "backends/cuda/kernels/pieces.h"
 #include "backends/cuda/kernels/staging.h"
+#include "runtime/declined.h"
 
 namespace infini::gpu {
 namespace {
@@ -30,6 +33,82 @@ std::optional<View> Merge(const Tensor& tensor, Index axes) {
 
 bool IsAligned(const Tensor& tensor, std::size_t bytes) {
   return reinterpret_cast<std::uintptr_t>(tensor.data()) % bytes == 0;
+}
+
+// The output, then the inputs, all of one shape.
+using Operands = std::vector<Tensor>;
+
+// With the output's fastest axis last, and the axes merged that continue one another in all.
+Operands Simplify(const Operands& operands) {
+  const Tensor& out = operands[0];
+  Tensor::Strides order;
+  for (Index axis = 0; axis < Rank(out); ++axis) {
+    if (Extent(out, axis) == 1) continue;
+    auto* place = order.begin();
+    while (place != order.end() && std::abs(out.stride(*place)) >= std::abs(out.stride(axis))) {
+      ++place;
+    }
+    order.insert(place, axis);
+  }
+  Tensor::Shape shape{1};
+  Tensor::Strides innermost{-1};
+  for (const Index axis : order) {
+    bool continues = true;
+    for (const Tensor& each : operands) {
+      continues &= innermost.back() < 0 ||
+                   each.stride(innermost.back()) == each.stride(axis) * Extent(out, axis);
+    }
+    if (!continues) {
+      shape.push_back(1);
+      innermost.push_back(axis);
+    }
+    shape.back() *= out.size(axis);
+    innermost.back() = axis;
+  }
+  Operands simple;
+  for (const Tensor& each : operands) {
+    Tensor::Strides strides;
+    for (const Index axis : innermost) strides.push_back(axis < 0 ? 1 : each.stride(axis));
+    simple.emplace_back(each.data(), shape, each.dtype(), each.device(), strides);
+  }
+  return simple;
+}
+
+Operands NarrowAll(Operands operands, Index start, Index length) {
+  for (Tensor& each : operands) each = rt::Narrow(each, 0, start, length);
+  return operands;
+}
+
+bool AllHaveRunsOf(Index count, const Operands& operands) {
+  bool all = count > 1;
+  for (const Tensor& each : operands) all = all && HasRunsOf(count, each);
+  return all;
+}
+
+void AddPieces(const Operands& operands, Index pack_size, rt::Launch& launch,
+               std::vector<Piece>& pieces) {
+  const Index length = Extent(operands[0], 0);
+  if (Rank(operands[0]) > View::kMaxAxes) {
+    for (Index i = 0; i < length; ++i) {
+      AddPieces(Simplify(NarrowAll(operands, i, 1)), pack_size, launch, pieces);
+    }
+    return;
+  }
+  // A second launch for the ragged end pays only after a long run of packs.
+  constexpr Index kLongRun = 1 << 14;
+  if (const Index rest = length % pack_size;
+      Rank(operands[0]) == 1 && rest != 0 && length > kLongRun) {
+    AddPieces(NarrowAll(operands, 0, length - rest), pack_size, launch, pieces);
+    return AddPieces(NarrowAll(operands, length - rest, rest), 1, launch, pieces);
+  }
+  Piece& piece = pieces.emplace_back();
+  piece.is_packed = AllHaveRunsOf(pack_size, operands);
+  const Index run = piece.is_packed ? pack_size : 1;
+  piece.count = Count(operands[0]) / run;
+  View* const views[] = {&piece.out, &piece.first, &piece.second};
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    *views[i] = ViewOf(RunStarts(run, operands[i]), launch);
+  }
 }
 
 // A launch costs more the larger its parameters are, and they end at 4 KiB.
@@ -92,12 +171,28 @@ bool HasRunsOf(Index count, const Tensor& tensor) {
   for (Index axis = 0; axis < Rank(tensor) - 1; ++axis) {
     if (Extent(tensor, axis) > 1 && tensor.stride(axis) % count != 0) return false;
   }
-  return IsAligned(tensor, count * tensor.element_size());
+  return IsAligned(tensor, Min<std::size_t>(count * tensor.element_size(), kPackBytes));
 }
 
 Tensor RunStarts(Index count, const Tensor& tensor) {
   if (count == 1) return tensor;
   return rt::Select(rt::SplitAxis(tensor, -1, Extent(tensor, -1) / count, count), -1, 0);
+}
+
+std::vector<Piece> PiecesOf(const Tensor& out, const std::vector<Tensor>& inputs, Index pack_size,
+                            rt::Launch& launch) {
+  std::vector<Piece> pieces;
+  if (out.numel() == 0) return pieces;
+  Operands operands{out};
+  for (const Tensor& input : inputs) operands.push_back(rt::Expand(input, out.shape()));
+  AddPieces(Simplify(operands), pack_size, launch, pieces);
+  return pieces;
+}
+
+void RequireDtype(DataType dtype) {
+  if (GPU_HAS_F64 == 0 && dtype == DataType::kFloat64) {
+    throw rt::Declined("has no float64 on this platform");
+  }
 }
 
 Tensor ScratchTensor(const Tensor::Shape& shape, DataType dtype, rt::Launch& launch) {

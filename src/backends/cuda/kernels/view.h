@@ -103,8 +103,7 @@ inline View ViewOf(const std::optional<Tensor>& tensor, rt::Launch& launch) {
   return tensor ? ViewOf(*tensor, launch) : View{};
 }
 
-// Whether the last axis is dense, and every row starts and ends on a multiple of `count` elements
-// in memory.
+// Whether every row can be read as packs of `count` elements.
 bool HasRunsOf(Index count, const Tensor& tensor);
 
 // Whether every row is made of aligned 16-byte packs.
