@@ -36,6 +36,9 @@ class Communicator {
   // Makes the other ranks' collectives fail, where they would wait for this one.
   void Abort();
 
+  // Destroys the link ahead of this object, from a thread that has its device.
+  void Close() { handle_.reset(); }
+
  private:
   Communicator(infinicclComm_t handle, Device device, std::size_t rank, std::size_t size);
 

@@ -1,9 +1,26 @@
 #include "llm/rank_group.h"
 
-#include <utility>
+#include <future>
 
 namespace infini::llm {
 namespace {
+
+bool IsCurrent(Device device) {
+  const PlatformScope scope(device.type());
+  return CurrentDevice() == device;
+}
+
+// Connecting visits each device and returns to the thread's own, which must not be a stranger.
+std::vector<Communicator> Connect(Device first, std::size_t size) {
+  if (first.type() == kHost.type() || IsCurrent(first))
+    return Communicator::ForDevices(first, size);
+  const auto connect = [&] {
+    const PlatformScope scope(first.type());
+    Check(rt::runtime::SetDevice(first.index()));
+    return Communicator::ForDevices(first, size);
+  };
+  return std::async(std::launch::async, connect).get();
+}
 
 // A lone rank on the host always uses the caller's.
 std::size_t ThreadCount(const std::vector<Communicator>& communicators) {
@@ -13,14 +30,15 @@ std::size_t ThreadCount(const std::vector<Communicator>& communicators) {
 
 }  // namespace
 
-RankGroup::RankGroup(std::vector<Communicator> communicators)
-    : communicators_(std::move(communicators)),
+RankGroup::RankGroup(Device first, std::size_t size)
+    : communicators_(Connect(first, size)),
       ranks_(communicators_.size()),
       threads_(ThreadCount(communicators_)) {}
 
 RankGroup::~RankGroup() {
   try {
     OnDevices([&](std::size_t index) { ranks_[index].reset(); });
+    OnDevices([&](std::size_t index) { communicators_[index].Close(); });
   } catch (...) {  // NOLINT(bugprone-empty-catch): a device that is lost has nothing to give back.
   }
 }
@@ -54,19 +72,12 @@ void RankGroup::OnDevices(const RankThreads::Job& job, const RankThreads::Job& o
     Check(rt::runtime::SetDevice(device.index()));
     job(index);
   };
-  if (threads_.empty() || CallerHasDevice()) {
+  // A lone rank needs its thread only to leave the caller's device as it is.
+  if (threads_.empty() || (ranks_.size() == 1 && IsCurrent(communicators_.front().device()))) {
     RankThreads::RunHere(on_device, on_failure);
   } else {
     threads_.Run(on_device, on_failure);
   }
-}
-
-// A lone rank then needs no thread to keep the caller's device as it is.
-bool RankGroup::CallerHasDevice() const {
-  if (communicators_.size() > 1) return false;
-  const Device device = communicators_.front().device();
-  const PlatformScope scope(device.type());
-  return CurrentDevice() == device;
 }
 
 void RankGroup::Abort(std::size_t index) {

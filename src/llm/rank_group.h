@@ -18,7 +18,8 @@ class RankGroup {
   // `leads` is set for one of them, which delivers results to the caller.
   using Job = std::function<void(Rank& rank, bool leads)>;
 
-  explicit RankGroup(std::vector<Communicator> communicators);
+  // Ranks take consecutive devices from `first` on.
+  RankGroup(Device first, std::size_t size);
   RankGroup(const RankGroup&) = delete;
   RankGroup& operator=(const RankGroup&) = delete;
   ~RankGroup();
@@ -41,7 +42,6 @@ class RankGroup {
 
  private:
   void OnDevices(const RankThreads::Job& job, const RankThreads::Job& on_failure = nullptr);
-  bool CallerHasDevice() const;
   void Abort(std::size_t index);
 
   std::vector<Communicator> communicators_;

@@ -31,7 +31,7 @@ void DownloadRows(const Queue& queue, const Tensor& rows, float* out) {
 StepRunner::StepRunner(Device first, std::size_t ranks)
     : capabilities_(rt::GetCapabilities(first)),
       uses_graphs_(capabilities_.graphs && !capabilities_.lengths_on_host),
-      ranks_(Communicator::ForDevices(first, ranks)) {}
+      ranks_(first, ranks) {}
 
 void StepRunner::ReserveCache(std::size_t blocks, std::size_t positions) {
   DropGraphs();

@@ -1,0 +1,98 @@
+"""Checks of the decoder on an accelerator, against the CPU."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from infini.llm import Model
+
+from support.checkpoints import edit_json, save_llama, save_tokenizer
+
+TRACE = "[INFINI_OPS_TRACE_CALLS] "
+OPENED_DEVICES = """
+import sys
+from pathlib import Path
+from infini.llm import Model
+from support.standin import Standin
+
+libraries, folder, device, tp = sys.argv[1:]
+Model.load(folder, device, int(tp)).generate("Hi", raw=True, max_new_tokens=4).finish()
+counters = Standin(Path(libraries)).counters()
+print(*(index for index in range(3) if counters[f"contexts on device {index}"]))
+"""
+
+
+def save_bf16_model(folder, **config):
+    """It has no stop token."""
+    save_llama(folder, torch.bfloat16, **config)
+    save_tokenizer(folder)
+    edit_json(folder / "config.json", eos_token_id=[])
+    return folder
+
+
+def assert_within_rounding(folder, device, tp, logits_of):
+    """The device's logits are about as far from the CPU's in f32 as the CPU's own in bf16."""
+    model = Model.load(folder, device, tp)
+    assert model.dtype == "bfloat16"
+    exact = logits_of(Model.load(folder, "cpu"))
+    rounding = logits_of(Model.load(folder, "cpu", tp, "bfloat16")) - exact
+    error = logits_of(model) - exact
+    assert np.linalg.norm(error) < 1.5 * np.linalg.norm(rounding)
+    assert np.linalg.norm(error, axis=-1).max() < 3 * np.linalg.norm(rounding, axis=-1).max()
+
+
+def traced_generation(folder, device, prompt, count):
+    """Runs the command on two ranks, and checks its tokens. Returns each operator's slots."""
+    command = [sys.executable, "-m", "infini", "generate", prompt, "--model", folder]
+    command += [f"--device={device}", "--tp=2", "--raw", "--json", "--temperature=0"]
+    environment = os.environ | {"INFINI_OPS_TRACE_CALLS": "1"}
+    process = subprocess.run(
+        [*command, f"--max-new-tokens={count}"], capture_output=True, text=True, env=environment
+    )
+    assert process.returncode == 0, process.stderr[-2000:]
+
+    # Each token is the CPU's best but for rounding.
+    result = json.loads(process.stdout)
+    tokens = result["token_ids"]
+    logits = Model.load(folder).logits(result["prompt_token_ids"] + tokens[:-1])[-count:]
+    assert (logits.max(1) - logits[range(count), tokens] < 0.1 * logits.std(1)).all()
+
+    slots = {}
+    for line in process.stderr.splitlines():
+        event = json.loads(line.removeprefix(TRACE))
+        if event["device_type"] == device:
+            slots.setdefault(event["operator_name"], set()).add(event["implementation"])
+    return slots
+
+
+def steady_step_counts(standin, model, steps, temperature=0):
+    """How the stand-in's counters change over that many decode steps, once nothing has to grow."""
+
+    def counts(tokens):
+        with standin.counting() as change:
+            options = {"max_new_tokens": tokens, "temperature": temperature}
+            model.generate("Hello", raw=True, **options).finish()
+        return change
+
+    # Scratch memory takes two runs to reach its size.
+    counts(4 + steps), counts(4 + steps)
+    return counts(4 + steps) - counts(4)
+
+
+def assert_gives_everything_back(standin, folder, device):
+    def use():
+        Model.load(folder, device, 2).generate("Hi", raw=True, max_new_tokens=4, seed=1).finish()
+
+    use()
+    with standin.no_leaks():
+        use()
+
+
+def opened_devices(standin, folder, device, tp):
+    """By a new process that loads a model, generates and frees it."""
+    command = [sys.executable, "-c", OPENED_DEVICES, standin.folder, folder, device, str(tp)]
+    return list(map(int, subprocess.check_output(command, cwd=Path(__file__).parents[1]).split()))
