@@ -105,6 +105,7 @@ std::vector<std::int64_t> Decoder::Sample(std::span<const Continuation> batch,
   std::vector<std::int64_t> tokens(batch.size());
   Append(batch, Outputs::kLast, poll, [&](Step step, std::size_t done) {
     std::vector<Draw> draws;
+    draws.reserve(step.outputs);
     // Only the last part can be unfinished, and so lack an output.
     for (std::size_t i = 0; i < step.outputs; ++i) {
       draws.push_back({samplings[done + i], static_cast<std::int64_t>(step.parts[i].end())});
