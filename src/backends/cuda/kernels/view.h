@@ -20,8 +20,14 @@ class Divisor {
   // `count` is not negative.
   GPU_INLINE Index Divide(Index count) const {
     if (((count | value_) >> 31) != 0) return count / value_;
-    const auto narrow = static_cast<std::uint32_t>(count);
-    return (__umulhi(narrow, multiplier_) + narrow) >> shift_;
+    return DivideNarrow(static_cast<int>(count));
+  }
+
+  // The same where both are known to fit 31 bits.
+  GPU_HOST_INLINE int narrow() const { return static_cast<int>(value_); }
+  GPU_INLINE int DivideNarrow(int count) const {
+    const auto bits = static_cast<std::uint32_t>(count);
+    return static_cast<int>((__umulhi(bits, multiplier_) + bits) >> shift_);
   }
 
   // Divides `count` in place, and returns the remainder.
