@@ -42,6 +42,11 @@ GPU_INLINE float ToFloat(T value) {
   return static_cast<float>(value);
 }
 
+// As a shift, which a compiler repeats where it would keep a conversion's result in a register.
+GPU_INLINE float ToFloat(BFloat16 value) {
+  return BitCast<float>(std::uint32_t{BitCast<std::uint16_t>(value)} << 16);
+}
+
 template <typename T>
 GPU_INLINE T FromFloat(float value) {
   return static_cast<T>(value);

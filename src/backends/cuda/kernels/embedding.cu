@@ -1,9 +1,8 @@
-#include "ops/args/embedding.h"
-
 #include "backends/cuda/kernels/bits.h"
 #include "backends/cuda/kernels/held_row.h"
 #include "backends/cuda/kernels/staging.h"
 #include "backends/cuda/registration.h"
+#include "ops/args/embedding.h"
 #include "ops/kernel.h"
 
 namespace infini::gpu {
@@ -91,7 +90,8 @@ void Embedding(const ops::EmbeddingArgs& args, rt::Launch& launch) {
                  args.norm_type, *args.max_norm);
   }
   const Output out(args.out, launch);
-  const int run = HasPackedRows(weight) && HasPackedRows(args.out) ? kPackBytes / SizeOf(weight) : 1;
+  const int run =
+      HasPackedRows(weight) && HasPackedRows(args.out) ? kPackBytes / SizeOf(weight) : 1;
   LaunchKernel(GatherRows, BlocksFor(Count(args.out) / run), launch, lookup,
                RowsOf(out.tensor(), launch), SizeOf(weight), run, Divisor(lookup.width / run));
   out.Commit();

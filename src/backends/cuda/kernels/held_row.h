@@ -10,7 +10,7 @@ inline constexpr int kMaxRowThreads = 512;
 // Each thread has this many loads in flight, and keeps them in registers.
 inline constexpr int kHeldUnits = 4;
 
-// For `rows` rows of `units` packs or elements each.
+// For one or more rows of `units` packs or elements each.
 inline Grid RowGrid(Index rows, Index units) {
   constexpr Index kLeastThreads = 128;
   // Too few rows to fill a device are spread thinly, which shortens each thread's work.
@@ -19,7 +19,9 @@ inline Grid RowGrid(Index rows, Index units) {
   const Index step = wanted <= kLeastThreads / 2 ? kGroupLanes : kLeastThreads;
   const Index lanes = Clamp<Index>(RoundUp(wanted, step), kGroupLanes, kMaxRowThreads);
   const Index height = Max<Index>(kLeastThreads / lanes, 1);
-  return {dim3(BlocksFor(rows, height)),
+  // Rows past the cap of one grid axis go to a second: a loop over them would cost registers.
+  const Index layers = CeilDiv(rows, height * BlocksFor(rows, height));
+  return {dim3(BlocksFor(rows, height * layers), static_cast<unsigned>(layers)),
           dim3(static_cast<unsigned>(lanes), static_cast<unsigned>(height))};
 }
 
@@ -27,11 +29,8 @@ inline Grid RowGrid(Index rows, Index units) {
 // and false: they must touch nothing, but join the reductions.
 template <typename Body>
 GPU_INLINE void ForEachRow(Index rows, Body body) {
-  const Index height = blockDim.y;
-  for (Index first = blockIdx.x * height; first < rows; first += gridDim.x * height) {
-    const Index row = first + threadIdx.y;
-    body(Min(row, rows - 1), row < rows);
-  }
+  const Index row = (Index{blockIdx.y} * gridDim.x + blockIdx.x) * blockDim.y + threadIdx.y;
+  body(Min(row, rows - 1), row < rows);
 }
 
 // This thread's share of the first `units` units of a row. What does not fit in registers is read
@@ -42,13 +41,13 @@ class HeldRow {
   using Stored = typename Row::Stored;
 
   GPU_INLINE HeldRow(const Row& row, Index units) : row_(row), units_(units) {
-    ForEachHeld([&](int k, Index unit) { held_[k] = row_.Load(unit); });
+    ForEachHeld([&](int k, Index unit) { Hold(k, row_.Load(unit)); });
   }
 
   // Calls `body(unit, pack)`.
   template <typename Body>
   GPU_INLINE void ForEach(Body body) const {
-    ForEachHeld([&](int k, Index unit) { body(unit, held_[k]); });
+    ForEachHeld([&](int k, Index unit) { body(unit, Held(k)); });
     ForEachOther([&](Index unit) { body(unit, row_.Load(unit)); });
   }
 
@@ -69,17 +68,22 @@ class HeldRow {
       sum.Store(unit, total);
       return total;
     };
-    ForEachHeld([&](int k, Index unit) { held_[k] = add(unit, held_[k], addend.held_[k]); });
+    ForEachHeld([&](int k, Index unit) { Hold(k, add(unit, Held(k), addend.Held(k))); });
     ForEachOther([&](Index unit) { add(unit, row_.Load(unit), other.Load(unit)); });
     row_ = sum;
   }
 
  private:
+  using Compact = typename Row::Compact;
+
+  GPU_INLINE void Hold(int k, const Stored& pack) { held_[k] = BitCast<Compact>(pack); }
+  GPU_INLINE Stored Held(int k) const { return BitCast<Stored>(held_[k]); }
+
   template <typename Body>
   GPU_INLINE void ForEachHeld(Body body) const {
 #pragma unroll
     for (int k = 0; k < kHeldUnits; ++k) {
-      const Index unit = threadIdx.x + k * blockDim.x;
+      const unsigned unit = threadIdx.x + k * blockDim.x;
       if (unit < units_) body(k, unit);
     }
   }
@@ -94,7 +98,7 @@ class HeldRow {
 
   Row row_;
   Index units_;
-  Stored held_[kHeldUnits];
+  Compact held_[kHeldUnits] = {};
 };
 
 }  // namespace infini::gpu

@@ -2,6 +2,8 @@
 // known type, or element by element, with any stride and the dtype known only at run time.
 #pragma once
 
+#include <cstdint>
+
 #include "backends/cuda/kernels/view.h"
 
 namespace infini::gpu {
@@ -13,6 +15,8 @@ class PackedRow {
   // Whether results are rounded so coarsely that the approximate instructions do.
   static constexpr bool kIsCoarse = sizeof(T) == 2;
   using Stored = Pack<T>;
+  // Kept as elements, each 16-bit one would take a register of its own.
+  using Compact = Pack<std::uint32_t>;
 
   GPU_INLINE PackedRow(const View& starts, Index row, Index /*stride*/)
       : data_(&starts.At<T>(row)) {}
@@ -32,6 +36,7 @@ class StridedRow {
   static constexpr int kCount = 1;
   static constexpr bool kIsCoarse = false;
   using Stored = Pack<float, 1>;
+  using Compact = Stored;
 
   GPU_INLINE StridedRow(const View& starts, Index row, Index stride)
       : data_(starts.data), start_(starts.Offset(row)), stride_(stride), dtype_(starts.dtype) {}

@@ -1,11 +1,10 @@
-#include "ops/args/softmax.h"
-
 #include "backends/cuda/kernels/held_row.h"
 #include "backends/cuda/kernels/pieces.h"
 #include "backends/cuda/kernels/staging.h"
 #include "backends/cuda/registration.h"
 #include "ops/args/causal_softmax.h"
 #include "ops/args/scaled_softmax.h"
+#include "ops/args/softmax.h"
 #include "ops/kernel.h"
 
 namespace infini::gpu {

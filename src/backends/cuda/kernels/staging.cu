@@ -1,4 +1,5 @@
 // The host's side of view.h, pieces.h and staging.h.
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
@@ -74,8 +75,8 @@ Operands Simplify(const Operands& operands) {
   return simple;
 }
 
-Operands NarrowAll(Operands operands, Index start, Index length) {
-  for (Tensor& each : operands) each = rt::Narrow(each, 0, start, length);
+Operands NarrowAll(Operands operands, Index axis, Index start, Index length) {
+  for (Tensor& each : operands) each = rt::Narrow(each, axis, start, length);
   return operands;
 }
 
@@ -87,19 +88,21 @@ bool AllHaveRunsOf(Index count, const Operands& operands) {
 
 void AddPieces(const Operands& operands, Index pack_size, rt::Launch& launch,
                std::vector<Piece>& pieces) {
-  const Index length = Extent(operands[0], 0);
   if (Rank(operands[0]) > View::kMaxAxes) {
-    for (Index i = 0; i < length; ++i) {
-      AddPieces(Simplify(NarrowAll(operands, i, 1)), pack_size, launch, pieces);
+    const Tensor::Shape& shape = operands[0].shape();
+    const Index shortest = std::min_element(shape.begin(), shape.end()) - shape.begin();
+    for (Index i = 0; i < Extent(operands[0], shortest); ++i) {
+      AddPieces(Simplify(NarrowAll(operands, shortest, i, 1)), pack_size, launch, pieces);
     }
     return;
   }
+  const Index length = Extent(operands[0], 0);
   // A second launch for the ragged end pays only after a long run of packs.
   constexpr Index kLongRun = 1 << 14;
   if (const Index rest = length % pack_size;
       Rank(operands[0]) == 1 && rest != 0 && length > kLongRun) {
-    AddPieces(NarrowAll(operands, 0, length - rest), pack_size, launch, pieces);
-    return AddPieces(NarrowAll(operands, length - rest, rest), 1, launch, pieces);
+    AddPieces(NarrowAll(operands, 0, 0, length - rest), pack_size, launch, pieces);
+    return AddPieces(NarrowAll(operands, 0, length - rest, rest), 1, launch, pieces);
   }
   Piece& piece = pieces.emplace_back();
   piece.is_packed = AllHaveRunsOf(pack_size, operands);
