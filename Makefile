@@ -5,9 +5,10 @@ PIP := $(VENV)/bin/python -m pip
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 SOURCES = $(shell find include src tests examples benchmarks -name '*.h' -o -name '*.cc' -o -name '*.cpp' -o -name '*.c')
 
+OUTER_PATH := $(PATH)
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: demo build test test-full test-opinfo lint format docs bench clean
+.PHONY: demo build test test-full test-opinfo test-gpu lint format docs bench clean
 # `build` makes the ATen backend if PyTorch is there, so a group that brings it must come first.
 .NOTPARALLEL:
 
@@ -30,6 +31,10 @@ test-full:
 
 test-opinfo: build $(VENV)/.test-group
 	PYTHONPATH=tests TORCH_CPP_LOG_LEVEL=ERROR python -m opinfo $(OPINFO_ARGS)
+
+# With the packages of the caller's Python, not those of $(VENV).
+test-gpu:
+	@PATH="$(OUTER_PATH)" $(PYTHON) tests/gpu/on_hardware.py
 
 include tests/cpp/variants.mk
 include tests/standins/ascend/ascend.mk

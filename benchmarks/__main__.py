@@ -55,7 +55,8 @@ def main() -> None:
         titles = [title for title in suite if re.search(arguments.pattern, f"{name}: {title}")]
         neighbour = _threaded_torch_operation() if name in KERNEL_SUITES else None
         if titles:
-            print(f"\n### {name}\n\n{report.header(alternated=neighbour is not None)}")
+            header = report.header("In turns with torch") if neighbour else report.header()
+            print(f"\n### {name}\n\n{header}")
         for title in titles:
             result = measure(title, suite[title](), arguments.rounds, neighbour)
             print(report.row(result), flush=True)

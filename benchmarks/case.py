@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from .limits import Limit
-from .timing import Work, median_seconds
+from .timing import Timer, Work, median_seconds
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,17 @@ def _after(neighbour: Work, work: Work) -> Work:
     return lambda: (neighbour(), work())
 
 
-def measure(title: str, case: Case, rounds: int, neighbour: Work | None = None) -> Result:
+def measure(
+    title: str,
+    case: Case,
+    rounds: int,
+    neighbour: Work | None = None,
+    timer: Timer = median_seconds,
+) -> Result:
     rivals = {"ours": case.ours, **case.peers}
     if case.limit:
         rivals["limit"] = case.limit.run
-    seconds = median_seconds(rivals, rounds)
+    seconds = timer(rivals, rounds)
     ours = seconds["ours"]
     peer = min(case.peers, key=seconds.__getitem__, default=None)
     speedup = seconds[peer] / ours if peer else 0
@@ -50,7 +56,7 @@ def measure(title: str, case: Case, rounds: int, neighbour: Work | None = None) 
     alternated = None
     if neighbour and peer:
         pairs = {name: _after(neighbour, rivals[name]) for name in ("ours", peer)}
-        seconds = median_seconds(pairs, rounds)
+        seconds = timer(pairs, rounds)
         alternated = seconds[peer] / seconds["ours"]
     rate = case.amount / ours
     return Result(title, ours, peer, speedup, case.limit, rate, limit_rate, alternated)

@@ -22,6 +22,6 @@ def random(*shape: int, dtype: torch.dtype = torch.float32) -> torch.Tensor:
     return period.repeat(-(-count // len(period)))[:count].view(shape)
 
 
-def cold(make: Callable[[], T], size_in_bytes: int) -> Iterator[T]:
+def cold(make: Callable[[], T], size_in_bytes: int, shrink: int = 1) -> Iterator[T]:
     """Endless copies, so many that each has left the cache before its turn comes again."""
-    return itertools.cycle([make() for _ in range(-(-_COLD_BYTES // size_in_bytes))])
+    return itertools.cycle([make() for _ in range(-(-_COLD_BYTES // (size_in_bytes * shrink)))])

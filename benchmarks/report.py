@@ -3,9 +3,9 @@
 from .case import Result
 
 
-def header(*, alternated: bool) -> str:
+def header(*last_columns: str) -> str:
     columns = ["Work", "Time", "Speed against the best peer", "Share of the limit"]
-    columns += ["In turns with torch"] * alternated
+    columns += last_columns
     return f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|"
 
 

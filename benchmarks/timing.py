@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Mapping
 
 Work = Callable[[], object]
+# Given the rivals and a number of rounds, returns the seconds that a call of each takes.
+Timer = Callable[[Mapping[str, Work], int], dict[str, float]]
 
 _TURN_SECONDS = 0.04
 

@@ -1,4 +1,4 @@
-"""Slot 8 runs on the caller's stream of a real device. tests/cpp/aten_streams has the stand-in."""
+"""Calls run on the caller's stream of a real device. tests/cpp/aten_streams has the stand-in."""
 
 import infini.ops
 import pytest
@@ -36,13 +36,14 @@ def delay(stream, vendor):
 
 
 @pytest.mark.parametrize("null", [False, True])
-def test_a_call_waits_its_turn_on_the_callers_stream(vendor, last_device, null):
+@pytest.mark.parametrize("slot", [0, 8])
+def test_a_call_waits_its_turn_on_the_callers_stream(vendor, last_device, null, slot):
     stream = vendor.default_stream(last_device) if null else vendor.Stream(last_device)
     handle = 0 if null else handle_of(stream)
     x = torch.tensor([-1.0, 2.0], device=last_device)
     out = torch.empty_like(x)
     # Loading a kernel on its first use may wait for the whole device.
-    infini.ops.abs(x, out, stream=handle, implementation_index=8)
+    infini.ops.mul(x, x, out, stream=handle, implementation_index=slot)
     vendor.synchronize(last_device)
     out.fill_(7)
     vendor.synchronize(last_device)
@@ -50,11 +51,24 @@ def test_a_call_waits_its_turn_on_the_callers_stream(vendor, last_device, null):
     delay(stream, vendor)
     # A call that ignored its stream would run on this one, at once.
     with vendor.stream(vendor.Stream(last_device)):
-        infini.ops.abs(x, out, stream=handle, implementation_index=8)
+        infini.ops.mul(x, x, out, stream=handle, implementation_index=slot)
         assert out.tolist() == [7, 7]
     assert not stream.query()
     stream.synchronize()
-    assert out.tolist() == [1, 2]
+    assert out.tolist() == [1, 4]
+
+
+@pytest.mark.parametrize("slot", [0, 8])
+def test_an_omitted_stream_is_pytorchs_current_one(vendor, last_device, slot):
+    x, out = (torch.zeros(2, device=last_device) for _ in range(2))
+    infini.ops.mul(x, x, out, implementation_index=slot)
+    vendor.synchronize(last_device)
+    stream = vendor.Stream(last_device)
+    delay(stream, vendor)
+    with vendor.stream(stream):
+        x.fill_(3)
+        infini.ops.mul(x, x, out, implementation_index=slot)
+        assert out.tolist() == [9, 9]
 
 
 def test_the_current_stream_and_device_are_restored(vendor, last_device):

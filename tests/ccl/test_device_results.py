@@ -50,9 +50,8 @@ def test_reductions(comms, op, library):
         rows = draw(dtype, n, n * COUNT)
         inputs, outs = spread(comms, rows, dtype), blank(comms, n * COUNT, dtype)
         if not library.reduces(dtype, op):
-            with pytest.raises(
-                NotImplementedError, match=rf"{library.name} has no .*{op}.* {dtype}"
-            ):
+            message = f"{library.name} has no .*{op}.* {dtype}"
+            with pytest.raises(NotImplementedError, match=message):
                 together(comms, "all_reduce", inputs, outs, op=op)
             assert_hold(outs, [99] * n)
             continue
