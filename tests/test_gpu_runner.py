@@ -41,8 +41,8 @@ def test_it_says_what_is_missing(tmp_path, listing, message):
 )
 def test_a_stage_reports_how_it_ended(work, capsys, script, seconds, verdict):
     stage = on_hardware.Stage("a stage", ("sh", "-c", script), seconds)
-    assert stage.run() == (verdict == "passed")
-    assert f"== a stage: {verdict} in" in capsys.readouterr().out
+    assert on_hardware.run(stage) == ["a stage"] * (verdict != "passed")
+    assert f"== a stage: {verdict} within" in capsys.readouterr().out
     assert (work / "a-stage.log").exists()
 
 

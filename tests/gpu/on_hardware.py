@@ -25,6 +25,7 @@ PACKAGES = {
 PROGRAMS = ("c++", "cmake", "ninja", "nm", "nvcc", "compute-sanitizer")
 
 PYTEST = (sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--devices", "nvidia")
+SANITIZERS = ("memcheck", "racecheck", "synccheck")
 SMALL_CASES = ("--slow", "tests/test_gpu_benchmarks.py")
 
 
@@ -133,11 +134,11 @@ print(torch.cuda.get_device_name())
 """
 
 
-def sanitized(tool, *tests):
+def sanitized(tool, subject, *tests):
     # Only our kernels are watched. The runtime asks some questions whose answer is an error code.
     options = ("--kernel-name", "kns=infini", "--report-api-errors", "no", "--error-exitcode", "1")
     command = ("compute-sanitizer", "--tool", tool, *options, *PYTEST, *tests, "--skip-slots", "8")
-    return Stage(tool, command)
+    return Stage(f"{tool} of {subject}", command)
 
 
 def rounds(with_nccl):
@@ -148,10 +149,8 @@ def rounds(with_nccl):
     subset = (f"tests/ops/test_{name}.py" for name in ("cache", "normalization"))
     yield [
         Stage("conformance", (*PYTEST, "--numprocesses", workers, *suite)),
-        sanitized("memcheck", *subset),
-        # The decoder's case among these reaches attention, products and sampling.
-        sanitized("racecheck", *SMALL_CASES),
-        sanitized("synccheck", *SMALL_CASES),
+        sanitized("memcheck", "operators", *subset),
+        *(sanitized(tool, "small benchmarks", *SMALL_CASES) for tool in SANITIZERS),
     ]
     yield [Stage("stream ordering", (*PYTEST, "tests/aten/test_streams.py"), 120)]
     if with_nccl:
