@@ -39,6 +39,7 @@ test-gpu:
 include tests/cpp/variants.mk
 include tests/standins/ascend/ascend.mk
 include tests/standins/ascend/hccl/example.mk
+include tests/standins/gpu/gpu.mk
 
 lint: $(VENV)/.lint-group $(VENV)/.test-group $(VENV)/.bench-group build lint-ascend
 	clang-format --dry-run --Werror $(SOURCES)

@@ -19,6 +19,7 @@ constexpr std::size_t kReservation = std::size_t{64} << 20;
 struct Block {
   Allocation allocation;
   char* bytes;
+  const Pages* pages;
 };
 
 struct Heap {
@@ -70,17 +71,21 @@ const char* CounterOf(Space space) {
 
 }  // namespace
 
-void* Allocate(Space space, int device, std::size_t size) {
+void* Allocate(Space space, int device, std::size_t size, const Pages* pages) {
   Heap& heap = TheHeap();
   const std::scoped_lock lock(heap.mutex);
   const bool on_device = space == Space::kDevice;
   if (size > kDeviceCapacity - (on_device ? heap.in_use[device] : 0)) return nullptr;
   void* bytes = nullptr;
-  if (posix_memalign(&bytes, kAlignment, size) != 0) return nullptr;
-  std::memset(bytes, 0xFF, size);
-  void* address = on_device ? heap.NewAddress(size) : bytes;
+  if (pages != nullptr) {
+    bytes = pages->map(size);
+  } else if (posix_memalign(&bytes, kAlignment, size) == 0) {
+    std::memset(bytes, 0xFF, size);
+  }
+  if (bytes == nullptr) return nullptr;
+  void* address = on_device && pages == nullptr ? heap.NewAddress(size) : bytes;
   const auto base = reinterpret_cast<std::uintptr_t>(address);
-  heap.blocks[base] = {{space, device, base, size}, static_cast<char*>(bytes)};
+  heap.blocks[base] = {{space, device, base, size}, static_cast<char*>(bytes), pages};
   if (on_device) heap.in_use[device] += size;
   Count(CounterOf(space));
   return address;
@@ -93,7 +98,11 @@ bool Free(Space space, void* base) {
   if (found == heap.blocks.end() || found->second.allocation.space != space) return false;
   const Block& block = found->second;
   if (space == Space::kDevice) heap.in_use[block.allocation.device] -= block.allocation.size;
-  std::free(block.bytes);
+  if (block.pages != nullptr) {
+    block.pages->unmap(block.bytes, block.allocation.size);
+  } else {
+    std::free(block.bytes);
+  }
   heap.blocks.erase(found);
   Count(CounterOf(space), -1);
   return true;

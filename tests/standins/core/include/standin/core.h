@@ -51,8 +51,15 @@ struct Allocation {
 
 inline constexpr std::size_t kDeviceCapacity = std::size_t{4} << 30;
 
-// Aligned to 64 bytes and no more, with every bit set (NaN, or -1). Null if the device is full.
-void* Allocate(Space space, int device, std::size_t size);
+// Device memory whose bytes lie at its own addresses, for a stand-in that runs real kernels.
+struct Pages {
+  void* (*map)(std::size_t size);
+  void (*unmap)(void* base, std::size_t size);
+};
+
+// Aligned to 64 bytes and no more, with every bit set (NaN, or -1), unless `pages` provide it.
+// Null if the device is full.
+void* Allocate(Space space, int device, std::size_t size, const Pages* pages = nullptr);
 // At once, whatever is queued. False unless `base` starts a live allocation of that space.
 bool Free(Space space, void* base);
 // The live allocation that holds `address`.
