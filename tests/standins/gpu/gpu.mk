@@ -16,9 +16,11 @@ $(EMULATED)/standin/build.ninja: | $(VENV)/.build-group
 gpu-standin: $(EMULATED)/standin/build.ninja
 	cmake --build $(EMULATED)/standin
 
-# Host code only sets up launches, so it is not optimised.
-$(EMULATED)/product/build.ninja: | gpu-standin
+# Host code only sets up launches, so it is not optimised. Kernels call the emulator, which the
+# linker must find behind the vendor's runtime.
+$(EMULATED)/product/build.ninja: tests/standins/gpu/gpu.mk | gpu-standin
 	cmake -S . -B $(@D) -G Ninja -DCMAKE_CXX_FLAGS_RELEASE=-O0 -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
+	  -DCMAKE_SHARED_LINKER_FLAGS=-Wl,--copy-dt-needed-entries \
 	  -DWITH_NVIDIA=ON -DCUDAToolkit_ROOT=$(GPU_SDKS)/nvidia \
 	  -DWITH_ILUVATAR=ON -DCOREX_HOME=$(GPU_SDKS)/iluvatar \
 	  -DWITH_METAX=ON -DMACA_PATH=$(GPU_SDKS)/metax \
