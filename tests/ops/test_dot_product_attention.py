@@ -1,5 +1,5 @@
 import numpy as np
-from support.attention import attend_masked
+from support.attention import attend_masked, weight_rounding
 from support.conformance import at_sizes, conformance
 from support.dtypes import FLOATS, is_float
 
@@ -25,7 +25,11 @@ def scaled_dot_product_attention(a):
     mask, is_causal = getattr(a, "attn_mask", None), getattr(a, "is_causal", False)
     kept, added = kept_and_added(scores, mask, a.dtypes.get("attn_mask"), is_causal)
     k, v = per_query_head(a.key), per_query_head(a.value)
-    return {"out": attend_masked(a.query, k, v, kept, added, getattr(a, "scale", None))[0]}
+    heads, key_heads = (x.shape[-3] if x.ndim > 2 else 1 for x in (a.out, a.key))
+    rows = scores[-2] * heads // max(key_heads, 1)
+    rounding = weight_rounding(a, rows, k.shape[-1], v.shape[-1])
+    scale = getattr(a, "scale", None)
+    return {"out": attend_masked(a.query, k, v, kept, added, scale, rounding=rounding)[0]}
 
 
 def random_mask(case, kind, scores):

@@ -4,6 +4,17 @@ import numpy as np
 
 from support.expectations import EPSILON, Near, sum_error
 
+# Half a unit in the last place: as a share of a normal number, and that of a subnormal one.
+_ROUNDINGS = {"float16": (2.0**-11, 2.0**-25), "bfloat16": (2.0**-8, 0)}
+
+
+def weight_rounding(a, rows, *head_sizes):
+    """What NVIDIA's tensor cores may do to the weights, with `rows` queries for each key head."""
+    fits = rows > 4 and all(size % 8 == 0 and size <= 256 for size in head_sizes)
+    if getattr(a, "device", None) != "nvidia" or getattr(a, "attn_mask", None) is not None:
+        return 0, 0
+    return _ROUNDINGS.get(a.dtype, (0, 0)) if fits else (0, 0)
+
 
 def visible(queries, keys, causal=False, window_size=(-1, -1)):
     """Which keys each query sees, and how far after the query each is."""
@@ -15,7 +26,8 @@ def visible(queries, keys, causal=False, window_size=(-1, -1)):
 
 def attend(a, sequence, q, k, v, q_error=None):
     """The output `[Lq, H, Dh]` and log-sum-exp `[H, Lq]`, under the options in `a`."""
-    queries, heads, _ = q.shape
+    queries, heads, head_size = q.shape
+    rows = getattr(a, "max_seqlen_q", queries) * heads // k.shape[1]
     window_size = getattr(a, "window_size", (-1, -1))
     mask, ahead = visible(queries, len(k), getattr(a, "causal", False), window_size)
     k, v = (np.repeat(x, heads // x.shape[1], axis=1).transpose(1, 0, 2) for x in (k, v))
@@ -25,11 +37,12 @@ def attend(a, sequence, q, k, v, q_error=None):
         bias = -slopes[:, None, None] * abs(ahead)
     q_error = 0 if q_error is None else q_error.transpose(1, 0, 2)
     options = getattr(a, "softmax_scale", None), getattr(a, "softcap", 0), q_error
-    out, lse = attend_masked(q.transpose(1, 0, 2), k, v, mask, bias, *options)
+    rounding = weight_rounding(a, rows, head_size)
+    out, lse = attend_masked(q.transpose(1, 0, 2), k, v, mask, bias, *options, rounding)
     return Near(out.value.transpose(1, 0, 2), out.error.transpose(1, 0, 2)), lse
 
 
-def attend_masked(q, k, v, mask, bias, scale, softcap=0, q_error=0):
+def attend_masked(q, k, v, mask, bias, scale, softcap=0, q_error=0, rounding=(0, 0)):
     """The output `[..., Lq, Dv]` and log-sum-exp `[..., Lq]`; `bias` is added to the scores."""
     keys, head_size = k.shape[-2:]
     v = np.where(mask.any(axis=-2)[..., None], v, 0)
@@ -55,6 +68,7 @@ def attend_masked(q, k, v, mask, bias, scale, softcap=0, q_error=0):
     weight_error = weights * score_error
     total_error = weight_error.sum(axis=-1, keepdims=True) + sum_error(keys, 1)
     weight_error += weights * (total_error + sum_error(keys, 1)) + mask * 2.0**-125
+    weight_error += np.maximum(weights * rounding[0], mask * rounding[1] / total)
     return (
         Near(weights @ v, weight_error @ abs(v)),
         Near(lse[..., 0], (total_error + 2 * EPSILON * abs(lse))[..., 0]),

@@ -95,14 +95,16 @@ class Case:
     def check(self, reference, **arguments):
         """Compares each slot's outputs with `reference(a)`, a dict of expectations by name.
 
-        `a` has each argument's value by name, the case's `dtype`, and the tensors' `dtypes`.
+        `a` has each argument's value by name, the case's `device` and `dtype`, and the tensors'
+        `dtypes`.
         Give the arguments in the signature's order.
         """
         if self._random.random() < _OVERLAP_CHANCE[self._layout]:
             self._overlap_an_input_and_an_output(arguments)
         values = map_tensors(Tensor.values, arguments)
         dtypes = {name: x.dtype for name, x in tensors_of(arguments).items()}
-        expected = reference(SimpleNamespace(**values | {"dtype": self.dtype, "dtypes": dtypes}))
+        facts = {"device": self.device, "dtype": self.dtype, "dtypes": dtypes}
+        expected = reference(SimpleNamespace(**values | facts))
         for slot, outputs in self.results(**arguments).items():
             with self._describing(arguments, slot):
                 for name, actual in outputs.items():
