@@ -58,6 +58,21 @@ def test_aligned_heads_with_masks(device, size, mask_kind):
     check_attention(case, ((2, 2), (2, 2), (2, 1), (1,)), *size, mask_kind)
 
 
+@pytest.mark.parametrize("queries", [1, 20])
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("added", [-1e9, np.finfo(np.float32).min])
+def test_a_huge_finite_mask_over_a_whole_row_gives_the_mean(device, dtype, queries, added):
+    case = Case(SDPA, device, dtype)
+    arguments = {
+        "query": case.input((queries, 64)),
+        "key": case.input((4, 64)),
+        "value": case.tensor(np.repeat([[1], [2], [3], [6]], 64, axis=1)),
+        "attn_mask": case.tensor([added] * 4, "float32"),
+        "out": case.output((queries, 64)),
+    }
+    np.testing.assert_equal(case.run(arguments, 0)["out"], 3)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_one_long_prompt_among_many_short_ones(device, dtype):
     queries = (1, 0, 2, 1, 260, 1, 0, 0, 3, 1, 1, 1)

@@ -11,9 +11,8 @@ _ROUNDINGS = {"float16": (2.0**-11, 2.0**-25), "bfloat16": (2.0**-8, 0)}
 def weight_rounding(a, rows, *head_sizes):
     """What NVIDIA's tensor cores may do to the weights, with `rows` queries for each key head."""
     fits = rows > 4 and all(size % 8 == 0 and size <= 256 for size in head_sizes)
-    if getattr(a, "device", None) != "nvidia" or getattr(a, "attn_mask", None) is not None:
-        return 0, 0
-    return _ROUNDINGS.get(a.dtype, (0, 0)) if fits else (0, 0)
+    on_tensor_cores = fits and getattr(a, "device", None) == "nvidia"
+    return _ROUNDINGS.get(a.dtype, (0, 0)) if on_tensor_cores else (0, 0)
 
 
 def visible(queries, keys, causal=False, window_size=(-1, -1)):

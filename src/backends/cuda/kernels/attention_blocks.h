@@ -166,9 +166,9 @@ GPU_INLINE const Work& ShareWork(const Problem& p, const Plan& plan) {
   return work;
 }
 
-// Whether a scaled score needs `Adjusted`.
+// Whether a scaled score needs `Adjusted` or `Masked`.
 GPU_HOST_INLINE bool AdjustsScores(const Problem& p) {
-  return p.softcap > 0 || p.slopes.data != nullptr;
+  return p.softcap > 0 || p.slopes.data != nullptr || p.mask.data != nullptr;
 }
 
 GPU_INLINE float SlopeOf(const Problem& p, const Work& work, const Row& row) {
@@ -181,21 +181,30 @@ GPU_INLINE float Adjusted(const Problem& p, float score, float slope, int distan
   return score - slope * fabsf(static_cast<float>(distance));
 }
 
+// Calls `visit(Element{})` with the type of the mask's elements, if there is a mask.
+template <typename Visitor>
+GPU_INLINE void VisitMask(const Problem& p, Visitor visit) {
+  if (p.mask.data == nullptr) return;
+  if (p.mask_dtype == DataType::kFloat32) return visit(float{});
+  if (p.mask_dtype == DataType::kFloat16) return visit(Half{});
+  if (p.mask_dtype == DataType::kBFloat16) return visit(BFloat16{});
+  visit(std::uint8_t{});
+}
+
+template <typename Element>
 GPU_INLINE float Masked(const Problem& p, const Work& work, const Row& row, int key, float score) {
-  if (p.mask.data == nullptr) return score;
   const char* at = At(p.mask, work.entry, row.token, row.head) + key * p.mask.element;
-  if (p.mask_dtype == DataType::kBool || p.mask_dtype == DataType::kUInt8) {
-    return *at != 0 ? score : -kInfinity;
-  }
-  const float added = LoadFloat(at, p.mask_dtype, 0);
-  return added == -kInfinity ? added : score + added;
+  const float element = ToFloat(*reinterpret_cast<const Element*>(at));
+  if constexpr (sizeof(Element) == 1) return element != 0 ? score : -kInfinity;
+  return element == -kInfinity ? element : score + element;
 }
 
 // The score of a product `q . k`: -inf if the row does not see the key.
 GPU_INLINE float Score(const Problem& p, const Work& work, const Row& row, int key, float product) {
   if (!work.Sees(p, row.position, key)) return -kInfinity;
-  const float score = Adjusted(p, product * p.scale, SlopeOf(p, work, row), row.position - key);
-  return Masked(p, work, row, key, score);
+  float score = Adjusted(p, product * p.scale, SlopeOf(p, work, row), row.position - key);
+  VisitMask(p, [&](auto zero) { score = Masked<decltype(zero)>(p, work, row, key, score); });
+  return score;
 }
 
 // Where this block's partial result for a row goes.

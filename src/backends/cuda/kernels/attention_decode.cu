@@ -112,7 +112,7 @@ __global__ void GPU_RESIDENT_BLOCKS(kBlockThreads, 3) DecodeAttention(Problem p,
   const int first_row = team % row_teams * kTeamRows;
   const int own_keys = team / row_teams * kKeys;
   const int step = kBlockThreads / team_size / row_teams * kKeys;
-  const bool is_plain = !AdjustsScores(p) && p.mask.data == nullptr;
+  const bool is_plain = !AdjustsScores(p);
   const int shared_begin = work.RowAt(p, work.rows - 1).position - p.left;
   const int shared_end = Min(work.RowAt(p, 0).position + p.right + 1, work.end);
 

@@ -16,6 +16,7 @@ namespace {
 
 constexpr int kWarps = 4;
 constexpr int kBlockThreads = kWarps * 32;
+constexpr float kLowest = -2e38F;
 constexpr float kLn2 = 0.6931471805599453F;
 
 // Heads of up to `kHeadSize` elements, and `kBandCount` bands of 16 rows a warp.
@@ -51,17 +52,33 @@ GPU_INLINE void StartRows(std::uint32_t to, const char* const* rows, int size) {
   }
 }
 
+// A value that a mask hides from every row may be NaN, which a weight of 0 would not cancel.
+// Leaves `is_seen` false throughout.
+template <typename S>
+GPU_INLINE void ClearHiddenValues(char* shared, bool* is_seen) {
+  const int key = static_cast<int>(threadIdx.x);
+  if (key < S::kKeys) {
+    auto* pieces = reinterpret_cast<uint4*>(shared + S::kV + key * S::kPitch);
+    for (int i = is_seen[key] ? S::kSize / 8 : 0; i < S::kSize / 8; ++i) pieces[i] = uint4{};
+    is_seen[key] = false;
+  }
+  __syncthreads();
+}
+
 // One lane's part of a warp's rows: two of each band. Scores count in powers of 2.
 template <typename T, typename S>
 class Fragments {
  public:
-  GPU_INLINE Fragments(const Problem& problem, const Work& work, std::uint32_t shared)
-      : p_(problem), work_(work), shared_(shared) {
+  GPU_INLINE Fragments(const Problem& problem, const Work& work, std::uint32_t shared,
+                       bool* is_seen)
+      : p_(problem), work_(work), shared_(shared), is_seen_(is_seen) {
 #pragma unroll
     for (float& peak : peaks_) peak = -kInfinity;
   }
 
   GPU_INLINE bool has_rows() const { return S::kBands > 1 || first_row_ < work_.rows; }
+
+  GPU_INLINE bool has_mask() const { return S::kBands == 1 && p_.mask.data != nullptr; }
 
   GPU_INLINE void MultiplyKeys() {
 #pragma unroll
@@ -88,12 +105,13 @@ class Fragments {
   // Turns the products into weights.
   GPU_INLINE void Weigh(int first_key) {
     const bool is_plain = S::kBands > 1 || HasPlainScores(p_);
-    const float factor = is_plain ? p_.scale * kLog2E : kLog2E;
+    const float factor = is_plain ? p_.scale * kLog2E : 1;
     if (!is_plain) Adjust(first_key);
     if (!work_.Sees(p_, work_.RowAt(p_, S::kRows).position, first_key) ||
         !work_.Sees(p_, work_.RowAt(p_, 0).position, first_key + S::kKeys - 1)) {
       Hide(first_key);
     }
+    if (has_mask()) MarkSeenKeys();
 #pragma unroll
     for (int r = 0; r < kOwnRows; ++r) {
       float largest = ScoreAt(r, 0);
@@ -173,6 +191,7 @@ class Fragments {
  private:
   static constexpr int kOwnRows = S::kBands * 2;
   static constexpr int kOwnKeys = S::kKeys / 4;
+  static constexpr int kOwnOf16 = 4;
 
   // The row of the tile, and the key or column, that a lane's own `r` and `i` stand for.
   GPU_INLINE int RowIndex(int r) const { return first_row_ + r * 8 + lane_ / 4; }
@@ -192,15 +211,48 @@ class Fragments {
     }
   }
 
-  GPU_INLINE void Adjust(int first_key) {
+  // Replaces each score of the first 16 keys with `change(row, key, score)`.
+  template <typename Change>
+  GPU_INLINE void ChangeScores(int first_key, Change change) {
 #pragma unroll
     for (int r = 0; r < kOwnRows; ++r) {
       const Row row = work_.RowAt(p_, RowIndex(r));
-      const float slope = SlopeOf(p_, work_, row);
 #pragma unroll
-      for (int j = 0; j < kOwnKeys; ++j) {
-        const int distance = first_key + ColumnOf(j) - row.position;
-        ScoreAt(r, j) = Adjusted(p_, ScoreAt(r, j) * p_.scale, slope, distance);
+      for (int j = 0; j < kOwnOf16; ++j) {
+        ScoreAt(r, j) = change(row, Min(first_key + ColumnOf(j), work_.end - 1), ScoreAt(r, j));
+      }
+    }
+  }
+
+  GPU_INLINE void Adjust16(int first_key) {
+    ChangeScores(first_key, [&](const Row& row, int key, float product) {
+      return Adjusted(p_, product * p_.scale, SlopeOf(p_, work_, row), key - row.position);
+    });
+    // With the dtype chosen out here, a lane's loads of the mask are all in flight at once.
+    VisitMask(p_, [&](auto zero) {
+      ChangeScores(first_key, [&](const Row& row, int key, float score) {
+        return Masked<decltype(zero)>(p_, work_, row, key, score);
+      });
+    });
+    // A mask of the lowest finite number must stay finite, as it hides nothing by itself.
+    ChangeScores(first_key, [](const Row& /*row*/, int /*key*/, float score) {
+      return (score < kLowest && score != -kInfinity ? kLowest : score) * kLog2E;
+    });
+  }
+
+  // Registers cannot be indexed and unrolling takes long to compile, so the scores pass by in turn.
+  GPU_INLINE void Adjust(int first_key) {
+#pragma unroll 1
+    for (int key = 0; key < S::kKeys; key += 16) {
+      Adjust16(first_key + key);
+#pragma unroll
+      for (int i = 0; i < kOwnRows * kOwnOf16; ++i) {
+        const int r = i / kOwnOf16;
+        int j = i % kOwnOf16;
+        const float adjusted = ScoreAt(r, j);
+#pragma unroll
+        for (; j + kOwnOf16 < kOwnKeys; j += kOwnOf16) ScoreAt(r, j) = ScoreAt(r, j + kOwnOf16);
+        ScoreAt(r, j) = adjusted;
       }
     }
   }
@@ -219,9 +271,17 @@ class Fragments {
     }
   }
 
+  GPU_INLINE void MarkSeenKeys() {
+#pragma unroll
+    for (int j = 0; j < kOwnKeys; ++j) {
+      if (ScoreAt(0, j) != -kInfinity || ScoreAt(1, j) != -kInfinity) is_seen_[ColumnOf(j)] = true;
+    }
+  }
+
   const Problem& p_;
   const Work& work_;
   const std::uint32_t shared_;
+  bool* const is_seen_;
   const int lane_ = static_cast<int>(threadIdx.x % 32);
   const int first_row_ = static_cast<int>(threadIdx.x / 32) * S::kBands * 16;
   float scores_[S::kBands][S::kKeys / 8][4] = {};
@@ -265,7 +325,9 @@ __global__ void __launch_bounds__(kBlockThreads) TensorCoreAttention(Problem p, 
     StartRows<S, S::kKeys>(base + S::kK, addresses, p.head_size);
   }
 
-  Fragments<T, S> fragments(p, work, base);
+  __shared__ bool is_seen[S::kKeys];
+  Fragments<T, S> fragments(p, work, base, is_seen);
+  if (fragments.has_mask() && thread < S::kKeys) is_seen[thread] = false;
   for (int first_key = work.begin; first_key < work.end; first_key += S::kKeys) {
     ptx::AwaitCopies();
     __syncthreads();
@@ -283,6 +345,7 @@ __global__ void __launch_bounds__(kBlockThreads) TensorCoreAttention(Problem p, 
     if (first_key + S::kKeys < work.end) {
       StartRows<S, S::kKeys>(base + S::kK, addresses + turn, p.head_size);
     }
+    if (fragments.has_mask()) ClearHiddenValues<S>(shared, is_seen);
     if (fragments.has_rows()) fragments.MultiplyValues();
   }
   fragments.Finish(plan, shared);
@@ -313,7 +376,7 @@ bool RunShape(const Problem& p, rt::Launch& launch) {
 
 bool AttendOnTensorCores(const Problem& p, rt::Launch& launch) {
   const int size = Max(p.head_size, p.value_size);
-  if (p.dtype == DataType::kFloat32 || !p.vectorized || p.mask.data != nullptr || size > 256) {
+  if (p.dtype == DataType::kFloat32 || !p.vectorized || size > 256) {
     return false;
   }
   if (size > 128) return RunShape<Shape<256, 1>>(p, launch);

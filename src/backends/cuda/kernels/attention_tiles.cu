@@ -38,7 +38,8 @@ struct Shared {
   const char* v_rows[kTile];
   bool is_seen[kTile];
 };
-static_assert(sizeof(Shared) + sizeof(Work) <= 28 * 1024, "the smallest devices have 28 KiB a block");
+static_assert(sizeof(Shared) + sizeof(Work) <= 28 * 1024,
+              "the smallest devices have 28 KiB a block");
 
 // Eight elements of a row from `first`, with zeros from `size` on.
 GPU_INLINE void Stage(const Problem& p, const char* row, Index stride, int first, int size,
