@@ -2,6 +2,9 @@
 
 import contextlib
 import ctypes
+import os
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -181,6 +184,21 @@ def test_a_failed_start_leaves_nothing(device, standin, name, function):
     failure = pytest.raises(RuntimeError, match=f"{name(function)} failed.*system error")
     with standin.no_leaks(), standin.failing(name(function), SYSTEM), failure:
         start()
+
+
+def test_the_other_vendors_libmccl_is_refused(device, standin, tmp_path):
+    other = {"metax": "moore", "moore": "metax"}.get(device)
+    if other is None:
+        pytest.skip("only MCCL has a namesake")
+    (tmp_path / "libmccl.so").symlink_to(standin.folder.parent / f"sdk/{other}/lib/libmccl.so")
+    attempt = subprocess.run(
+        [sys.executable, "-c", f"from infini import ccl; ccl.get_unique_id('{device}')"],
+        env=os.environ | {"LD_LIBRARY_PATH": f"{tmp_path}:{os.environ['LD_LIBRARY_PATH']}"},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert f"{tmp_path}/libmccl.so is another vendor's MCCL" in attempt.stderr
 
 
 @pytest.mark.usefixtures("standin")

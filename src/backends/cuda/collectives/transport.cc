@@ -93,11 +93,15 @@ void CheckCode(Code code, const char* what) {
 
 // Either way of releasing a handle waits until every graph that captured its calls is destroyed,
 // and may wait for peers. The caller must not, so a thread of its own finishes a slow release.
-void Release(Code (*release)(Handle), Handle handle) noexcept {
+void Release(Code (*release)(Handle), Handle handle, int device) noexcept {
   try {
-    std::packaged_task<Code(Handle)> task(release);
-    const std::future<Code> done = task.get_future();
-    std::thread(std::move(task), handle).detach();
+    std::packaged_task<void()> task([=] {
+      // The library restores the thread's device, which would open device 0.
+      Succeeded(GPU_API(SetDevice)(device));
+      release(handle);
+    });
+    const std::future<void> done = task.get_future();
+    std::thread(std::move(task)).detach();
     done.wait_for(kLongestRelease);
   } catch (const std::exception&) {
     release(handle);
@@ -107,7 +111,7 @@ void Release(Code (*release)(Handle), Handle handle) noexcept {
 // Data that is only moved goes as bytes, so it may have any dtype.
 class LibraryComm final : public ccl::vendor::Comm {
  public:
-  explicit LibraryComm(Handle handle) : handle_(handle) {}
+  LibraryComm(Handle handle, int device) : handle_(handle), device_(device) {}
 
   const char* library() const override { return INFINI_GPU_CCL; }
 
@@ -158,12 +162,12 @@ class LibraryComm final : public ccl::vendor::Comm {
   }
 
   bool TryRelease() noexcept override {
-    Release(GPU_CCL(CommDestroy), handle_);
+    Release(GPU_CCL(CommDestroy), handle_, device_);
     return true;
   }
 
   bool Abort() noexcept override {
-    Release(GPU_CCL(CommAbort), handle_);
+    Release(GPU_CCL(CommAbort), handle_, device_);
     return true;
   }
 
@@ -188,6 +192,7 @@ class LibraryComm final : public ccl::vendor::Comm {
   }
 
   Handle handle_;
+  int device_;
 };
 
 class LibraryTransport final : public ccl::vendor::VendorTransport {
@@ -205,7 +210,9 @@ class LibraryTransport final : public ccl::vendor::VendorTransport {
     INFINI_CCL(CommInitAll, handles.data(), static_cast<int>(devices.size()), devices.data());
     std::vector<std::unique_ptr<ccl::vendor::Comm>> comms;
     comms.reserve(handles.size());
-    for (Handle handle : handles) comms.push_back(std::make_unique<LibraryComm>(handle));
+    for (std::size_t rank = 0; rank < handles.size(); ++rank) {
+      comms.push_back(std::make_unique<LibraryComm>(handles[rank], devices[rank]));
+    }
     return comms;
   }
 
@@ -213,9 +220,11 @@ class LibraryTransport final : public ccl::vendor::VendorTransport {
                                               int ranks) override {
     GPU_CCL(UniqueId) own{};
     std::memcpy(&own, id.data(), sizeof(own));
+    int device = 0;
+    INFINI_GPU(GetDevice, &device);
     Handle handle = nullptr;
     INFINI_CCL(CommInitRank, &handle, ranks, own, rank);
-    return std::make_unique<LibraryComm>(handle);
+    return std::make_unique<LibraryComm>(handle, device);
   }
 };
 
