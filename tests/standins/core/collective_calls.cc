@@ -44,16 +44,18 @@ void Meet(const CommPtr& comm, const StreamPtr& stream, const Part& part) {
   const std::pair key(part.channel, comm->calls[part.channel]++);
   if (!group.files.empty()) {
     if (part.channel != kCollectives) throw std::logic_error("no messages between processes");
-    return Enqueue(stream, [comm, part, turn = std::to_string(key.second)] {
+    const Work work = [comm, part, turn = std::to_string(key.second)] {
       Deliver(part, Exchange(*comm, turn, Input(part)), comm->rank);
-    });
+    };
+    return Enqueue(stream, kVendor.on_device(work));
   }
   const std::size_t parties = Parties(group, part.channel);
   Gathering& gathering = group.gatherings[key];
   if (gathering.joined++ == 0) {
     gathering.parts = std::make_shared<Parts>(parties);
     gathering.meeting =
-        NewMeeting(static_cast<int>(parties), [parts = gathering.parts] { Compute(*parts); });
+        NewMeeting(static_cast<int>(parties),
+                   kVendor.on_device([parts = gathering.parts] { Compute(*parts); }));
   }
   (*gathering.parts)[part.channel == kCollectives ? comm->rank : part.send_size == 0] = part;
   Join(stream, gathering.meeting);

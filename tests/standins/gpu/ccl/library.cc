@@ -19,7 +19,8 @@ constexpr int kInvalidUsage = 5;
 
 // NCCL itself has no deadline.
 const ccl::Vendor ccl::kVendor = {kInvalidArgument, kInvalidArgument, kSystemError,
-                                  kSystemError,     kInternalError,   "STANDIN_CCL_TIMEOUT"};
+                                  kSystemError,     kInternalError,   "STANDIN_CCL_TIMEOUT",
+                                  gpu::OnDevice};
 
 namespace nccl {
 namespace {

@@ -26,6 +26,8 @@ struct Vendor {
   int invalid, null, unknown_id, timeout, released;
   // Holds the seconds for which a rank waits for its peers on the host; 120 if unset.
   const char* timeout_variable;
+  // Wraps the work that touches device memory.
+  Work (*on_device)(Work) = [](Work work) { return work; };
 };
 
 // Defined by each library.
