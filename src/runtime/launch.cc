@@ -36,42 +36,54 @@ class Arena {
   void* stream() const { return stream_; }
 
   void* Take(std::size_t size) {
-    if (void* piece = Carve(next_, left_, size)) return piece;
+    // Blocks are used in order, so a call that has run once fits them ever after.
+    while (true) {
+      if (void* piece = Carve(next_, left_, size)) return piece;
+      if (used_ == blocks_.size()) Grow(size);
+      next_ = blocks_[used_].memory;
+      left_ = blocks_[used_++].size;
+    }
+  }
+
+  // On a device, queued work and captured graphs may point into any block, so all stay.
+  void Rewind() {
+    if (device_.type() == Device::Type::kCpu) KeepNewest(NewestSize() <= kLargestKeptOnHost);
+    used_ = 0;
+    next_ = nullptr;
+  }
+
+  void KeepNewest(bool keep) {
+    while (blocks_.size() > (keep ? 1 : 0)) {
+      PlatformRuntime(device_.type()).Free(blocks_.front().memory);
+      blocks_.erase(blocks_.begin());
+    }
+  }
+
+ private:
+  struct Block {
+    void* memory;
+    std::size_t size;
+  };
+
+  std::size_t NewestSize() const { return blocks_.empty() ? 0 : blocks_.back().size; }
+
+  void Grow(std::size_t size) {
     DeviceRuntime& runtime = PlatformRuntime(device_.type());
     if (runtime.IsCapturing(stream_)) {
       Fail(Error::Kind::kNotSupported,
            "scratch memory cannot grow during graph capture: run the call once beforehand, or "
            "pass a workspace");
     }
-    // Doubling keeps the outgrown blocks, together, smaller than the newest.
-    const std::size_t grown = std::max({size, 2 * newest_size_, kSmallestBlock});
+    // Doubling keeps the older blocks, together, smaller than the newest.
+    const std::size_t grown = std::max({size, 2 * NewestSize(), kSmallestBlock});
     blocks_.reserve(blocks_.size() + 1);
-    blocks_.push_back(runtime.Allocate(grown));
-    next_ = blocks_.back();
-    left_ = newest_size_ = grown;
-    return Carve(next_, left_, size);
+    blocks_.push_back({runtime.Allocate(grown), grown});
   }
 
-  // On a device, queued work and captured graphs may point into any block, so all stay.
-  void Rewind() {
-    if (device_.type() == Device::Type::kCpu) KeepNewest(newest_size_ <= kLargestKeptOnHost);
-    next_ = blocks_.empty() ? nullptr : blocks_.back();
-    left_ = newest_size_;
-  }
-
-  void KeepNewest(bool keep) {
-    while (blocks_.size() > (keep ? 1 : 0)) {
-      PlatformRuntime(device_.type()).Free(blocks_.front());
-      blocks_.erase(blocks_.begin());
-    }
-    if (!keep) newest_size_ = 0;
-  }
-
- private:
   Device device_;
   void* stream_;
-  std::vector<void*> blocks_;
-  std::size_t newest_size_ = 0;
+  std::vector<Block> blocks_;
+  std::size_t used_ = 0;
   void* next_ = nullptr;
   std::size_t left_ = 0;
 };
