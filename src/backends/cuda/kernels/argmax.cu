@@ -1,7 +1,8 @@
 // A thread searches a short row, and blocks share a long one.
 
 #include "backends/cuda/device.h"
-#include "backends/cuda/kernels/launch.h"
+#include "backends/cuda/kernels/bits.h"
+#include "backends/cuda/kernels/pieces.h"
 #include "backends/cuda/kernels/ranking.h"
 #include "backends/cuda/kernels/staging.h"
 #include "backends/cuda/kernels/view.h"
@@ -30,6 +31,7 @@ struct Better {
 struct Search {
   Rows input;
   DataType dtype;
+  int element_size;
   bool is_packed;
   Index rows;
   Index length;
@@ -41,40 +43,16 @@ struct Search {
 
 GPU_INLINE std::uint32_t FloatKey(float value) { return value == value ? OrderedBits(value) : ~0U; }
 
-template <typename T>
-GPU_INLINE T ElementOf(const Search& p, Index row, Index i) {
-  return p.input.Row<T>(row)[i * p.input.stride];
-}
-
 GPU_INLINE Key KeyAt(const Search& p, Index row, Index i) {
+  if (IsFloat(p.dtype)) return FloatKey(p.input.Float(row, i));
   constexpr Key kSign = Key{1} << 63;
-  switch (p.dtype) {
-    case DataType::kFloat64: {
-      const Key bits = ElementOf<Key>(p, row, i);
-      const Key magnitude = bits & ~kSign;
-      if (magnitude > Key{0x7ff} << 52) return ~Key{0};
-      return bits == magnitude ? kSign + magnitude : kSign - magnitude;
-    }
-    case DataType::kInt64:
-      return ElementOf<Key>(p, row, i) ^ kSign;
-    case DataType::kUInt64:
-      return ElementOf<Key>(p, row, i);
-    case DataType::kInt32:
-      return ElementOf<std::uint32_t>(p, row, i) ^ 0x80000000U;
-    case DataType::kUInt32:
-      return ElementOf<std::uint32_t>(p, row, i);
-    case DataType::kInt16:
-      return ElementOf<std::uint16_t>(p, row, i) ^ 0x8000U;
-    case DataType::kUInt16:
-      return ElementOf<std::uint16_t>(p, row, i);
-    case DataType::kInt8:
-      return ElementOf<std::uint8_t>(p, row, i) ^ 0x80U;
-    case DataType::kUInt8:
-    case DataType::kBool:
-      return ElementOf<std::uint8_t>(p, row, i);
-    default:
-      return FloatKey(p.input.Float(row, i));
-  }
+  const int size = p.element_size;
+  const Key bits = LoadBits(AddressOf(p.input.starts, row, size) + i * p.input.stride * size, size);
+  if (IsSignedInteger(p.dtype)) return static_cast<Key>(ExtendSign(bits, size)) ^ kSign;
+  if (p.dtype != DataType::kFloat64) return bits;
+  const Key magnitude = bits & ~kSign;
+  if (magnitude > Key{0x7ff} << 52) return ~Key{0};
+  return bits == magnitude ? kSign + magnitude : kSign - magnitude;
 }
 
 GPU_INLINE Candidate SearchElements(const Search& p, Index row, Index begin, Index end, Index step,
@@ -160,6 +138,7 @@ bool RowsStartOnPacks(const Tensor& rows) {
 int ThreadsFor(Index items) { return static_cast<int>(Min<Index>(RoundUp(items, 32), kThreads)); }
 
 void Argmax(const ops::ArgmaxArgs& args, rt::Launch& launch) {
+  RequireDtype(args.input.dtype());
   const Tensor input = SearchedRows(args, launch);
   Output out(args.out, launch);
   const Index rows = Count(args.out);
@@ -167,14 +146,9 @@ void Argmax(const ops::ArgmaxArgs& args, rt::Launch& launch) {
   const Index enough_blocks = Index{4} * FactsOf(launch.device().index()).multiprocessors;
   const Index slice_length =
       RoundUp(CeilDiv(length, CeilDiv(enough_blocks, rows)), kShare * kThreads);
-  Search p{RowsOf(input, launch),
-           input.dtype(),
-           RowsStartOnPacks(input),
-           rows,
-           length,
-           CeilDiv(length, slice_length),
-           slice_length,
-           nullptr,
+  Search p{RowsOf(input, launch),         input.dtype(), SizeOf(input),
+           RowsStartOnPacks(input),       rows,          length,
+           CeilDiv(length, slice_length), slice_length,  nullptr,
            ViewOf(out.tensor(), launch)};
   // Along an outer axis, neighbouring rows are neighbours in memory.
   if (length <= kShare || (input.stride(-1) != 1 && rows >= 16 * enough_blocks)) {

@@ -6,7 +6,7 @@
 
 #include <cfloat>
 
-#include "backends/cuda/kernels/launch.h"
+#include "backends/cuda/kernels/pieces.h"
 #include "backends/cuda/kernels/ranking.h"
 #include "backends/cuda/kernels/staging.h"
 #include "backends/cuda/kernels/strided.h"
@@ -343,6 +343,7 @@ Key FreshSeed() {
 }
 
 void Sample(const Args& args, rt::Launch& launch) {
+  RequireDtype(args.logits.dtype());
   const Tensor logits = FloatLogits(args.logits, launch);
   Sampling p{};
   p.logits = StridedOf(logits);
@@ -372,9 +373,6 @@ void Sample(const Args& args, rt::Launch& launch) {
 }
 
 const char* DeclinesSampling(const Args& args, const rt::Launch& launch) {
-  if (GPU_HAS_F64 == 0 && args.logits.dtype() == DataType::kFloat64) {
-    return "has no float64 on this device";
-  }
   if (!args.seed && rt::PlatformRuntime(kPlatform).IsCapturing(launch.stream())) {
     return "cannot draw a fresh seed each time that a graph is launched";
   }
