@@ -41,7 +41,7 @@ include tests/standins/ascend/ascend.mk
 include tests/standins/ascend/hccl/example.mk
 include tests/standins/gpu/gpu.mk
 
-lint: $(VENV)/.lint-group $(VENV)/.test-group $(VENV)/.bench-group build lint-ascend
+lint: $(VENV)/.lint-group $(VENV)/.test-group $(VENV)/.bench-group build lint-ascend lint-gpu-emulated
 	clang-format --dry-run --Werror $(SOURCES)
 	ruff format --check
 	ruff check

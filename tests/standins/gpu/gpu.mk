@@ -6,7 +6,8 @@ EMULATED := $(CURDIR)/build/gpu
 GPU_SDKS := $(EMULATED)/standin/sdk
 VENDOR ?= nvidia
 TESTS ?= tests/gpu
-EMULATED_ENV = LD_LIBRARY_PATH=$(EMULATED)/$(VENDOR)/lib:$(GPU_SDKS)/$(VENDOR)/lib64:$(GPU_SDKS)/$(VENDOR)/lib
+EMULATED_ENV = LD_LIBRARY_PATH=$(EMULATED)/$(VENDOR)/lib:$(GPU_SDKS)/$(VENDOR)/lib64:$(GPU_SDKS)/$(VENDOR)/lib:$(EMULATED)/standin/lib
+TWO_PROCESSES := --numprocesses 2 --dist loadfile
 CONFORMANCE := tests/ops tests/python/test_rt.py \
   tests/cli/test_selftest.py::test_it_passes_and_covers_all_that_the_device_serves
 
@@ -40,8 +41,9 @@ gpu-emulated: gpu-emulated-backend
 	  --standin $(EMULATED)/standin/lib $(PYTEST_ARGS)
 
 test-gpu-emulated: $(VENV)/.test-group build
-	$(MAKE) gpu-emulated VENDOR=nvidia TESTS="tests/gpu $(CONFORMANCE) --numprocesses 2"
-	$(MAKE) gpu-emulated VENDOR=metax TESTS="tests/gpu/test_smoke.py $(CONFORMANCE) --numprocesses 2"
+	$(MAKE) gpu-emulated VENDOR=nvidia \
+	  TESTS="tests/gpu $(wildcard tests/ccl/test_device_*.py) $(CONFORMANCE) $(TWO_PROCESSES)"
+	$(MAKE) gpu-emulated VENDOR=metax TESTS="tests/gpu $(CONFORMANCE) $(TWO_PROCESSES)"
 	for vendor in iluvatar moore hygon; do \
 	  $(MAKE) gpu-emulated VENDOR=$$vendor TESTS=tests/gpu/test_smoke.py || exit; \
 	done

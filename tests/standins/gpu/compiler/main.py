@@ -75,14 +75,24 @@ def compile_file(vendor, sdk, host_compiler, optimization, *arguments):
     output = value_of("-o", flags)
     position_independent = any("-fPIC" in flag for flag in flags)
     code = [optimization, *CHECKS, *SEMANTICS, "-fPIC" if position_independent else "-fno-PIC"]
-    code += ["-std=c++17", "-fvisibility=hidden", *(flag for flag in flags if flag[:2] == "-g" and len(flag) < 4)]
+    code += [
+        "-std=c++17",
+        "-fvisibility=hidden",
+        *(flag for flag in flags if flag[:2] == "-g" and len(flag) < 4),
+    ]
 
     macros = [*DIALECTS[vendor][2], "STANDIN_DEVICE_FILE", "asm=__ptx__", "__restrict__="]
     preprocess = [host_compiler, "-E", "-xc++", source, *code, f"-isystem{sdk}/include"]
     preprocess += [f"-D{macro}" for macro in macros]
     preprocess += [flag for flag in flags if re.fullmatch(FOR_THE_HOST, flag)]
     if "-MD" in flags:
-        preprocess += ["-MD", "-MF", value_of("-MF", flags), "-MT", value_of("-MT", flags) or output]
+        preprocess += [
+            "-MD",
+            "-MF",
+            value_of("-MF", flags),
+            "-MT",
+            value_of("-MT", flags) or output,
+        ]
     text = subprocess.run(preprocess, check=True, stdout=subprocess.PIPE, text=True).stdout
 
     rewritten = Path(f"{output}.ii")
