@@ -40,18 +40,19 @@ def rewrite_kernel(match):
 def rewrite_shared(match):
     declaration = without_markers(match["before"] + match["after"])
     name = re.search(r"(\w+)\s*(\[.*)?$", re.sub(PARENTHESES, "", declaration))[1]
+    holder, variable = f"{name}_holder", f"{name}_variable"
     if "extern" in declaration.split():
         element = re.sub(r"\bextern\b|\[\s*\]", "", declaration)
         text = (
-            f"struct {name}_holder {{ {element}; }}; static decltype({name}_holder::{name})* {name};"
+            f"struct {holder} {{ {element}; }}; static decltype({holder}::{name})* {name};"
             f" {name} = static_cast<decltype({name})>({GPU}position.dynamic_shared);"
         )
     else:
         member = re.sub(r"\bstatic\b", "", declaration)
         text = (
-            f"struct {name}_holder {{ {member}; }}; static {GPU}SharedVariable"
-            f" {name}_variable(sizeof({name}_holder), alignof({name}_holder)); static auto& {name} ="
-            f" static_cast<{name}_holder*>({name}_variable.bytes)->{name}; {name}_variable.Declare();"
+            f"struct {holder} {{ {member}; }}; static {GPU}SharedVariable"
+            f" {variable}(sizeof({holder}), alignof({holder})); static auto& {name} ="
+            f" static_cast<{holder}*>({variable}.bytes)->{name}; {variable}.Declare();"
         )
     return text + line_breaks(match[0])
 
