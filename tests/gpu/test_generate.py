@@ -1,0 +1,157 @@
+"""The decoder on emulated GPUs."""
+
+import numpy as np
+import pytest
+from infini.llm import Model
+from support.batches import batch_logits, decode_logits, new_sequences
+from support.checkpoints import random_tokens
+from support.device_models import (
+    assert_gives_everything_back,
+    assert_within_rounding,
+    opened_devices,
+    save_bf16_model,
+    steady_step_counts,
+    traced_generation,
+)
+from support.device_ranks import LIBRARIES
+from support.runtime_calls import UNKNOWN
+
+pytestmark = pytest.mark.usefixtures("standin")
+
+RANKS = 2
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    # Heads of a size that the tensor cores take.
+    config = {"hidden_size": 64, "num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 64}
+    return save_bf16_model(tmp_path_factory.mktemp("bf16"), **config)
+
+
+@pytest.fixture
+def model(folder, device):
+    return Model.load(folder, device, RANKS)
+
+
+@pytest.fixture
+def runtime_name(device):
+    return lambda function: LIBRARIES[device].runtime_prefix + function
+
+
+def answer(model, count=6):
+    generation = model.generate("Hello", raw=True, max_new_tokens=count, temperature=1, seed=1)
+    generation.finish()
+    return generation.token_ids
+
+
+@pytest.mark.parametrize("tp", [1, 2])
+def test_logits_are_the_cpu_s_within_rounding(folder, device, tp):
+    assert_within_rounding(folder, device, tp, lambda model: model.logits(random_tokens(70)))
+
+
+def test_replays_are_right_across_a_bucket_and_a_growth_of_the_cache(standin, folder, device):
+    steps = 26
+
+    def logits_of(model):
+        # This leaves room for 257 positions, and for 272 tokens in blocks of 16.
+        model.logits([1])
+        blocks = model._decoder.cache_blocks
+        logits = decode_logits(model, [random_tokens(252 + steps)], steps)
+        grew.append(model._decoder.cache_blocks > blocks)
+        return logits
+
+    grew = []
+    with standin.counting() as change:
+        assert_within_rounding(folder, device, RANKS, logits_of)
+    assert grew[-1]
+    # The first step, the wider table, the longer rotary table and the larger cache.
+    assert change["graph launches"] == RANKS * (steps - 4)
+
+
+def test_batches_replay_the_graph_of_their_size(standin, folder, device):
+    texts = [random_tokens(length, length) for length in (5, 35, 18)]
+
+    def logits_of(model):
+        return np.concatenate([decode_logits(model, texts[first:], 3) for first in (0, 1, 0)])
+
+    with standin.counting() as change:
+        assert_within_rounding(folder, device, RANKS, logits_of)
+    assert change["graph launches"] == RANKS * (2 + 2 + 3)
+
+
+def test_the_command_runs_in_native_slots(folder, device):
+    slots = traced_generation(folder, device, "Hello" * 5, 10)
+    assert {"FlashAttnVarlenFunc", "FlashAttnWithKvcache", "Linear", "Argmax"} < set(slots)
+    assert slots == {name: {0} for name in slots}
+
+
+@pytest.mark.parametrize("temperature", [0, 1])
+def test_a_steady_step_is_one_graph_and_one_wait_a_rank(standin, model, runtime_name, temperature):
+    steps = steady_step_counts(standin, model, 3, temperature)
+    assert steps["synchronizes on device 0"] == steps["synchronizes on device 1"] == 3
+    assert steps["graph launches"] == 3 * RANKS
+    # Each rank's inputs, and the token.
+    assert steps[runtime_name("MemcpyAsync")] == 3 * (RANKS + 1)
+    assert steps[runtime_name("Malloc")] == steps[runtime_name("StreamBeginCapture")] == 0
+
+
+def test_only_the_latest_graphs_are_kept(standin, tmp_path, device, runtime_name):
+    config = {"num_hidden_layers": 1, "num_attention_heads": 1, "num_key_value_heads": 1}
+    model = Model.load(save_bf16_model(tmp_path, **config), device)
+    with standin.counting() as change:
+        # The largest comes first, so that nothing grows afterwards.
+        for size in range(18, 0, -1):
+            sequences = new_sequences(model, size)
+            for _ in range(2):
+                batch_logits(model, sequences, [[1]] * size)
+            del sequences
+    assert change["graph launches"] == 18
+    assert change[runtime_name("GraphExecDestroy")] == 18 - 16
+
+
+@pytest.mark.parametrize("function", ["StreamBeginCapture", "GraphInstantiate"])
+def test_no_rank_replays_what_one_cannot_capture(standin, folder, device, runtime_name, function):
+    expected, model = answer(Model.load(folder, device, RANKS)), Model.load(folder, device, RANKS)
+    with standin.failing(runtime_name(function), UNKNOWN), standin.counting() as change:
+        assert answer(model) == expected
+    # Of five decode steps, the first is never captured, and the third is the next attempt.
+    assert change["graph launches"] == 3 * RANKS
+
+
+def test_a_shape_whose_calls_fail_in_capture_stays_eager(standin, model, runtime_name):
+    text, sequences = random_tokens(5), new_sequences(model, 1)
+    expected = decode_logits(model, [[1, *text], [2, *text]], 5)[0]
+    batch_logits(model, sequences, [[1]])
+
+    def step(token):
+        return batch_logits(model, sequences, [[token]])[0]
+
+    logits = []
+    with standin.counting() as change:
+        for token in text[:2]:
+            # A launch on one rank, some way into the step.
+            with standin.failing(runtime_name("LaunchKernel"), UNKNOWN, skip=9):
+                logits.append(step(token))
+        logits += map(step, text[2:])
+    assert change["graph launches"] == 0
+    assert change[runtime_name("StreamBeginCapture")] == 2 * RANKS
+    assert np.linalg.norm(logits - expected) < 0.02 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("function", ["GraphLaunch", "MemcpyAsync"])
+def test_a_rank_that_fails_leaves_none_waiting(standin, model, runtime_name, function):
+    answer(model)
+    failure = standin.failing(runtime_name(function), UNKNOWN, skip=1)
+    with failure, pytest.raises(RuntimeError, match=runtime_name(function)):
+        answer(model)
+    with pytest.raises(RuntimeError, match="load the model again"):
+        answer(model)
+
+
+def test_a_model_gives_everything_back(standin, folder, device):
+    assert_gives_everything_back(standin, folder, device)
+
+
+@pytest.mark.parametrize("devices", [[1], [1, 2]])
+def test_only_the_given_devices_are_opened(standin, folder, device, devices):
+    assert opened_devices(standin, folder, f"{device}:1", len(devices)) == devices
