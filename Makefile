@@ -3,7 +3,8 @@ VENV := .venv
 BUILD := build/dev
 PIP := $(VENV)/bin/python -m pip
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
-SOURCES = $(shell find include src tests examples benchmarks -name '*.h' -o -name '*.cc' -o -name '*.cpp' -o -name '*.c')
+SOURCES = $(shell find include src tests examples benchmarks -name '*.h' -o -name '*.cc' -o -name '*.cpp' -o -name '*.c' \
+  -o -name '*.cu' -o -name '*.cuh')
 
 OUTER_PATH := $(PATH)
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
@@ -37,6 +38,7 @@ test-gpu:
 	@PATH="$(OUTER_PATH)" $(PYTHON) tests/gpu/on_hardware.py
 
 include tests/cpp/variants.mk
+include tests/gpu_builds/builds.mk
 include tests/standins/ascend/ascend.mk
 include tests/standins/ascend/hccl/example.mk
 include tests/standins/gpu/gpu.mk
