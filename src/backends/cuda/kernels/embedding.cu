@@ -64,7 +64,8 @@ GPU_INLINE float NormOf(const HeldRow<StridedRow>& row, float p) {
   return p == 0 ? total : peak * powf(total, 1 / p);
 }
 
-__global__ void __launch_bounds__(kMaxRowThreads)
+// Left to aim at more than one block a multiprocessor, nvcc spills a register.
+__global__ void __launch_bounds__(kMaxRowThreads, 1)
     LimitNorms(const Lookup lookup, const Index* owners, float p, float max_norm) {
   ForEachRow(lookup.count, [&](Index position, bool is_real) {
     const Index id = lookup.IdAt(position);
