@@ -78,6 +78,7 @@ void Convert(const rt::TensorView& from, const rt::TensorView& to) {
 
 void CheckDevice(rt::Device device) {
   const int count = rt::PlatformRuntime(device.type()).DeviceCount();
+  if (count == 0) FailValue("there is no ", device.type(), " device; `infini doctor` says more");
   if (!IsCpu(device) && device.index() >= count) {
     FailValue("device must have an index below ", count, ", the device count, but is ", device);
   }
