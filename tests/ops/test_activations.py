@@ -74,7 +74,7 @@ def test_activation_large(case, *shape):
     check_activation(case, case.input(shape, scale=3))
 
 
-@at_sizes(ACTIVATIONS, [(500,)], REALS)
+@at_sizes(ACTIVATIONS, [(500,)], REALS, dense=[(4100,)])
 def test_activation_over_the_whole_range(case, steps):
     sizes = [0, np.nan, np.inf, *np.linspace(0, 110, steps), *np.geomspace(1e-30, 1e38, steps)]
     check_activation(case, case.tensor([sizes, np.negative(sizes)]))
@@ -92,7 +92,7 @@ def test_gate(case):
     check_gate(case, case.shape(min_rank=1))
 
 
-@at_sizes(GATES, [(1, 70001), (37, 2049), (700, 65)])
+@at_sizes(GATES, [(1, 70001), (37, 2049), (700, 65)], dense=[(37, 328)])
 def test_gate_large(case, *shape):
     check_gate(case, shape)
 

@@ -55,7 +55,9 @@ def test_rotary_embedding(case):
     check_rotary_embedding(case, tokens, case.choice(heads), case.choice(heads), head_size)
 
 
-@at_sizes("rotary_embedding", [(131, 3, 3, 64), (3, 2, 4, 300)])
+@at_sizes(
+    "rotary_embedding", [(131, 3, 3, 64), (3, 2, 4, 300)], dense=[(5, 2, 3, 128), (9, 1, 2, 64)]
+)
 def test_rotary_embedding_large(case, tokens, *heads):
     check_rotary_embedding(case, (tokens,), *heads)
 
@@ -161,7 +163,7 @@ def test_cache_write(case):
     check_cache_write(case, *case.counts(1), heads, *case.lengths(1), block_size)
 
 
-@at_sizes(CACHE_WRITERS, [(401, 3, 65, 16)])
+@at_sizes(CACHE_WRITERS, [(401, 3, 65, 16)], dense=[(37, 3, 64, 16), (5, 2, 128, 3)])
 def test_cache_write_large(case, *size):
     check_cache_write(case, *size)
 

@@ -42,7 +42,7 @@ def test_add(case):
     check_add(case, shape, case.broadcastable(shape), case.broadcastable(shape))
 
 
-@at_sizes("add", [(70001,), (301, 257), (2,) * 10], (*FLOATS, "int8"))
+@at_sizes("add", [(70001,), (301, 257), (2,) * 10], (*FLOATS, "int8"), dense=[(16387,)])
 def test_add_large(case, *shape):
     check_add(case, shape, shape, case.broadcastable(shape))
 

@@ -48,7 +48,7 @@ def test_cast(case):
     case.check(cast, input=convertible(case, shape, target), out=case.output(shape, target))
 
 
-@at_sizes("cast", [(70001,), (301, 257)])
+@at_sizes("cast", [(70001,), (301, 257)], dense=[(16387,)])
 def test_cast_large(case, *shape):
     case.check(cast, input=case.input(shape), out=case.output(shape, case.choice(FLOATS)))
 
@@ -139,6 +139,6 @@ def test_embedding(case):
     check_embedding(case, shape, case.choice((1, 2, 5, 40)), *case.lengths(1))
 
 
-@at_sizes("embedding", [(300, 50, 257), (9, 50000, 3)])
+@at_sizes("embedding", [(300, 50, 257), (9, 50000, 3)], dense=[(9, 5, 2056)])
 def test_embedding_large(case, tokens, vocabulary, width):
     check_embedding(case, (tokens,), vocabulary, width)

@@ -4,6 +4,8 @@ from support.dtypes import FLOATS, rounded
 from support.expectations import EPSILON, Near, sum_error
 
 LARGE_ROWS = [(1, 70001), (37, 2049), (700, 65)]
+# Longer than a GPU keeps in registers; and enough rows for each thread to take several packs.
+DENSE_ROWS = [(2, 16648), (257, 328)]
 # Squares of the second overflow f16; the third makes eps matter.
 SCALES = (1, 300, 1e-3)
 
@@ -34,7 +36,7 @@ def test_rms_norm(case):
     check_rms_norm(case, case.shape(min_rank=1))
 
 
-@at_sizes("rms_norm", LARGE_ROWS)
+@at_sizes("rms_norm", LARGE_ROWS, dense=DENSE_ROWS)
 def test_rms_norm_large(case, *shape):
     check_rms_norm(case, shape)
 
@@ -60,7 +62,7 @@ def test_fused_add_rms_norm(case):
     check_fused_add_rms_norm(case, case.shape(min_rank=1))
 
 
-@at_sizes("fused_add_rms_norm", LARGE_ROWS)
+@at_sizes("fused_add_rms_norm", LARGE_ROWS, dense=DENSE_ROWS)
 def test_fused_add_rms_norm_large(case, *shape):
     check_fused_add_rms_norm(case, shape)
 
@@ -89,7 +91,7 @@ def test_add_rms_norm(case):
     check_add_rms_norm(case, case.shape(min_rank=1))
 
 
-@at_sizes("add_rms_norm", LARGE_ROWS[1:])
+@at_sizes("add_rms_norm", LARGE_ROWS[1:], dense=DENSE_ROWS)
 def test_add_rms_norm_large(case, *shape):
     check_add_rms_norm(case, shape)
 
@@ -129,6 +131,6 @@ def test_layer_norm(case):
     check_layer_norm(case, case.shape(min_rank=1))
 
 
-@at_sizes("layer_norm", LARGE_ROWS)
+@at_sizes("layer_norm", LARGE_ROWS, dense=DENSE_ROWS)
 def test_layer_norm_large(case, *shape):
     check_layer_norm(case, shape)

@@ -73,7 +73,7 @@ def test_scaled_softmax(case):
     check_scaled_softmax(case, case.shape(min_rank=1))
 
 
-@at_sizes("scaled_softmax", [(3, 32003), (700, 65)])
+@at_sizes("scaled_softmax", [(3, 32003), (700, 65)], dense=[(2, 16648)])
 def test_scaled_softmax_large(case, *shape):
     check_scaled_softmax(case, shape)
 
@@ -94,6 +94,6 @@ def test_causal_softmax(case):
     check_causal_softmax(case, *case.counts(case.choice((0, 1, 2))), *case.lengths(2))
 
 
-@at_sizes("causal_softmax", [(3, 131, 200), (301, 257)])
+@at_sizes("causal_softmax", [(3, 131, 200), (301, 257)], dense=[(333, 328)])
 def test_causal_softmax_large(case, *shape):
     check_causal_softmax(case, *shape)

@@ -51,12 +51,14 @@ def conformance(operators, dtypes=FLOATS, effort=1.0):
     return decorate
 
 
-def at_sizes(operators, sizes, dtypes=FLOATS):
+def at_sizes(operators, sizes, dtypes=FLOATS, dense=()):
     """A test of `body(case, *size)` at sizes that reach the blocked and threaded paths.
 
     Each size runs in every dtype with whole rows, as models call it, and in one dtype with any
-    strides. `--full` repeats that with other seeds.
+    strides. `--full` repeats that with other seeds. The sizes in `dense` have aligned, unpadded
+    rows instead, which a GPU moves 16 bytes at a time.
     """
+    sizes = [*sizes, *dense]
 
     def decorate(body):
         @_each(operators)
@@ -67,7 +69,8 @@ def at_sizes(operators, sizes, dtypes=FLOATS):
             turn = sizes.index(size) + dtypes.index(dtype)
             for repeat in range(_FULL_REPEATS if pytestconfig.getoption("full") else 1):
                 is_scrambled_too = (turn + repeat) % len(dtypes) == 0
-                for layout in ("rows", "any") if is_scrambled_too else ("rows",):
+                layouts = ("rows", "any") if is_scrambled_too else ("rows",)
+                for layout in ("dense",) if size in dense else layouts:
                     body(Case(operator, device, dtype, (size, repeat, layout), layout), *size)
 
         return test
