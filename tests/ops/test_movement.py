@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from support.case import Case
 from support.conformance import at_sizes, conformance, skip_unless_served
+from support.coverage import castable
 from support.dtypes import ALL, FLOATS, INDICES, INTEGERS, is_float, rounded
 from support.expectations import EPSILON, Near, Satisfies, sum_error
 
@@ -35,7 +36,7 @@ def convertible(case, shape, target):
 @pytest.mark.parametrize("dtype", ALL)
 def test_cast_to_every_dtype(device, dtype):
     skip_unless_served("cast", device, dtype)
-    for target in ALL:
+    for target in castable(device, ALL):
         case = Case("cast", device, dtype, target, "rows")
         source = convertible(case, (3, 67), target)
         source[0, 0] = 0
@@ -44,7 +45,7 @@ def test_cast_to_every_dtype(device, dtype):
 
 @conformance("cast", ALL, effort=0.3)
 def test_cast(case):
-    shape, target = case.shape(), case.choice((*FLOATS, *ALL))
+    shape, target = case.shape(), case.choice(castable(case.device, (*FLOATS, *ALL)))
     case.check(cast, input=convertible(case, shape, target), out=case.output(shape, target))
 
 
@@ -93,7 +94,8 @@ def check_copy(case, shape, target):
 
 @conformance("copy", ALL, effort=0.3)
 def test_copy(case):
-    check_copy(case, case.shape(), case.choice(ALL) if case.flag() else case.dtype)
+    targets = castable(case.device, ALL)
+    check_copy(case, case.shape(), case.choice(targets) if case.flag() else case.dtype)
 
 
 @at_sizes("copy", [(70001,), (301, 257), (5, 33, 7, 65)], ("uint8", "bfloat16", "float64"))

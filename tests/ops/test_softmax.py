@@ -1,5 +1,6 @@
 import numpy as np
 from support.conformance import at_sizes, conformance
+from support.coverage import castable
 from support.dtypes import REALS, rounded
 from support.expectations import EPSILON, Near, epsilon_of, sum_error
 
@@ -33,7 +34,7 @@ def test_softmax(case):
     shape = case.shape()
     rank = max(len(shape), 1)
     # A double reaches 16 bits in one rounding, which the cast's own tests cover.
-    targets = ("float32", "float64") if case.dtype == "float64" else REALS
+    targets = ("float32", "float64") if case.dtype == "float64" else castable(case.device, REALS)
     check_softmax(case, shape, case.choice(range(-rank, rank)), case.maybe(case.choice(targets)))
 
 

@@ -43,3 +43,8 @@ def writes_fp8(platform):
 @functools.cache
 def serving_slots(platform, operator, dtype):
     return sorted(slot for *key, slot, of in served() if (*key, of) == (platform, operator, dtype))
+
+
+def castable(platform, dtypes):
+    """Those of `dtypes` that the platform converts to; some GPUs have no float64."""
+    return [dtype for dtype in dtypes if serving_slots(platform, "cast", dtype)]
