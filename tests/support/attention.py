@@ -63,8 +63,8 @@ def attend_masked(q, k, v, mask, bias, scale, softcap=0, q_error=0, rounding=(0,
     weights /= total
     lse = peak + np.log(total)
 
-    # An error in a score is that relative error in its weight, and a share of it in the total.
-    weight_error = weights * score_error
+    # An error `e` in a score is a factor `exp(e)` in its weight, and a share of that in the total.
+    weight_error = weights * np.expm1(np.minimum(score_error, 1))
     total_error = weight_error.sum(axis=-1, keepdims=True) + sum_error(keys, 1)
     weight_error += weights * (total_error + sum_error(keys, 1)) + mask * 2.0**-125
     weight_error += np.maximum(weights * rounding[0], mask * rounding[1] / total)
