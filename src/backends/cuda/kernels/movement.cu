@@ -134,10 +134,20 @@ void Triu(const ops::TriuArgs& args, rt::Launch& launch) {
   KeepDiagonals(args.input, args.diagonal, INT64_MAX, args.out, launch);
 }
 
+// Moving bits would work for any dtype, but a platform serves float64 throughout or not at all.
+template <typename Args, void (*kRun)(const Args&, rt::Launch&)>
+void IfServed(const Args& args, rt::Launch& launch) {
+  RequireDtype(args.out.dtype());
+  kRun(args, launch);
+}
+
 void AddMovementKernels(rt::Backend& backend) {
-  for (const rt::Kernel& kernel :
-       {ops::MakeKernel<Cast>(), ops::MakeKernel<Copy>(), ops::MakeKernel<Cat>(),
-        ops::MakeKernel<Fill>(), ops::MakeKernel<Tril>(), ops::MakeKernel<Triu>()}) {
+  for (const rt::Kernel& kernel : {ops::MakeKernel<IfServed<ops::CastArgs, Cast>>(),
+                                   ops::MakeKernel<IfServed<ops::CopyArgs, Copy>>(),
+                                   ops::MakeKernel<IfServed<ops::CatArgs, Cat>>(),
+                                   ops::MakeKernel<IfServed<ops::FillArgs, Fill>>(),
+                                   ops::MakeKernel<IfServed<ops::TrilArgs, Tril>>(),
+                                   ops::MakeKernel<IfServed<ops::TriuArgs, Triu>>()}) {
     backend.kernels.push_back(kernel);
   }
 }
