@@ -81,7 +81,9 @@ void Unmap(void* base, std::size_t size) {
   if (!IsUntouched(pages, bytes) || !IsUntouched(bytes + size, pages + mapped)) {
     RecordFault("something wrote just outside an allocation of " + std::to_string(size) + " bytes");
   }
-  mmap(pages, mapped, PROT_NONE, kAnonymous | MAP_FIXED, -1, 0);
+  if (mmap(pages, mapped, PROT_NONE, kAnonymous | MAP_FIXED, -1, 0) != pages) {
+    throw std::runtime_error("the emulator cannot release pages");
+  }
   mappings.live.erase(pages);
 }
 

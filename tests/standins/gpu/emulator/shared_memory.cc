@@ -10,6 +10,7 @@ namespace {
 constexpr std::size_t kWindowBytes = std::size_t{1} << 30;
 constexpr std::size_t kMostDynamicBytes = std::size_t{256} << 10;
 
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): nothing can run without it.
 char* const window = Reserve(kWindowBytes);
 std::size_t block_bytes;
 std::size_t block_limit;

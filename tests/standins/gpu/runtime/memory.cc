@@ -13,7 +13,7 @@ constexpr int kInferredKind = 4;
 class Range {
  public:
   Range(const void* address, std::size_t size)
-      : address_(const_cast<void*>(address)), size_(size), allocation_(Find(address)) {
+      : address_(const_cast<void*>(address)), allocation_(Find(address)) {
     Require(address != nullptr, kInvalidValue, "an address is null");
     Require(!allocation_ || size <= allocation_->base + allocation_->size -
                                         reinterpret_cast<std::uintptr_t>(address),
@@ -30,7 +30,6 @@ class Range {
 
  private:
   void* address_;
-  std::size_t size_;
   std::optional<Allocation> allocation_;
 };
 

@@ -9,6 +9,7 @@ set(errors InvalidValue=1 MemoryAllocation=2 InvalidConfiguration=9 Insufficient
   StreamCaptureWrongThread=908 Unknown=999)
 
 function(_write_half_header header type word format has_intrinsics)
+  string(COMPARE EQUAL ${type} __nv_bfloat16 __CUDA_BF16_TYPES_EXIST__)
   configure_file(half.h.in ${SDK}/include/${header} @ONLY)
 endfunction()
 

@@ -63,5 +63,7 @@ function(gpu_library vendor name)
   target_link_libraries(${vendor}_${name} PUBLIC standin_gpu)
   # These only pass calls on, and are built five times.
   target_compile_options(${vendor}_${name} PRIVATE -O0)
+  # Or calls would reach the real libraries, which a CUDA build of PyTorch loads globally.
+  target_link_options(${vendor}_${name} PRIVATE LINKER:--default-symver)
   add_dependencies(${vendor}_sdk ${vendor}_${name})
 endfunction()
