@@ -13,7 +13,8 @@ define lint_gpu_recipe
 cmake -S . -B $(GPU_BUILDS)/lint -G Ninja -DWITH_NVIDIA=ON -DWITH_NCCL=ON -DCUDAToolkit_ROOT=$(CUDA_ROOT)
 python cmake/run_clang_tidy.py $(GPU_BUILDS)/lint src/backends/cuda
 printf '%s\n' src/backends/cuda/kernels/*.cu | xargs -P $$(nproc) -I {} clang-tidy --quiet {} -- \
-  -x cuda --cuda-host-only --cuda-path=$(CUDA_ROOT) -Wno-unknown-cuda-version -std=c++17 -Wall -Wextra \
+  -x cuda --cuda-device-only --cuda-gpu-arch=sm_80 -nocudalib --cuda-path=$(CUDA_ROOT) \
+  -Wno-unknown-cuda-version -std=c++17 -Wall -Wextra \
   -DINFINI_GPU_NVIDIA -DINFINI_GPU_DEVICE_FILE -Iinclude -Isrc \
   -I$(GPU_BUILDS)/lint/generated/include -I$(GPU_BUILDS)/lint/generated/src
 endef
