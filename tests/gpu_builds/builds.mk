@@ -14,7 +14,7 @@ cmake -S . -B $(GPU_BUILDS)/lint -G Ninja -DWITH_NVIDIA=ON -DWITH_NCCL=ON -DCUDA
 python cmake/run_clang_tidy.py $(GPU_BUILDS)/lint src/backends/cuda
 printf '%s\n' src/backends/cuda/kernels/*.cu | xargs -P $$(nproc) -I {} clang-tidy --quiet {} -- \
   -x cuda --cuda-device-only --cuda-gpu-arch=sm_80 -nocudalib --cuda-path=$(CUDA_ROOT) \
-  -Wno-unknown-cuda-version -std=c++17 -Wall -Wextra \
+  -Xclang -target-sdk-version=12.0 -Wno-unknown-cuda-version -std=c++17 -Wall -Wextra \
   -DINFINI_GPU_NVIDIA -DINFINI_GPU_DEVICE_FILE -Iinclude -Isrc \
   -I$(GPU_BUILDS)/lint/generated/include -I$(GPU_BUILDS)/lint/generated/src
 endef

@@ -97,6 +97,19 @@ GPU_INLINE void FinishBlock(const Problem& p, const Plan& plan, const Work& work
   }
 }
 
+template <int kKeys>
+GPU_INLINE void SumOverTeam(float (&scores)[kTeamRows][kKeys], int rows, int team_size) {
+#pragma unroll 1
+  for (int mask = team_size / 2; mask > 0; mask /= 2) {
+#pragma unroll
+    for (int r = 0; r < kTeamRows; ++r) {
+      if (r >= rows) break;
+#pragma unroll
+      for (float& score : scores[r]) score += GPU_SHUFFLE_XOR(score, mask);
+    }
+  }
+}
+
 template <typename T>
 __global__ void GPU_RESIDENT_BLOCKS(kBlockThreads, 3) DecodeAttention(Problem p, Plan plan) {
   // 128 bytes of keys and values in flight per lane.
@@ -162,15 +175,7 @@ __global__ void GPU_RESIDENT_BLOCKS(kBlockThreads, 3) DecodeAttention(Problem p,
         for (int r = 0; r < kTeamRows; ++r) scores[r][j] += q[r][i] * element;
       }
     }
-#pragma unroll 1
-    for (int mask = team_size / 2; mask > 0; mask /= 2) {
-#pragma unroll
-      for (int r = 0; r < kTeamRows; ++r) {
-        if (r >= work.rows) break;
-#pragma unroll
-        for (float& score : scores[r]) score += GPU_SHUFFLE_XOR(score, mask);
-      }
-    }
+    SumOverTeam(scores, work.rows, team_size);
 
     if (is_plain && base >= shared_begin && base + step <= shared_end) {
 #pragma unroll

@@ -42,7 +42,7 @@ __global__ void __launch_bounds__(kThreads) RotateHeads(const Rotation rotation)
 
     const Index position =
         Clamp<Index>(rotation.positions.Integer(token), 0, rotation.last_position);
-    const auto load_angles = [&](Index at, float(&values)[kCount]) {
+    const auto load_angles = [&](Index at, float (&values)[kCount]) {
       LoadFloats(rotation.table, rotation.table_dtype,
                  position * rotation.position_stride + at * kCount * rotation.angle_stride, values);
     };
