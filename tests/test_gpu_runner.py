@@ -51,3 +51,11 @@ def test_every_stage_names_tests_that_exist():
     paths = [on_hardware.ROOT / word for word in words if "tests/" in str(word)]
     assert paths
     assert [path for path in paths if not path.exists()] == []
+
+
+def test_every_file_of_gpu_tests_that_needs_no_stand_in_has_a_stage():
+    words = [word for each in on_hardware.rounds(True) for stage in each for word in stage.command]
+    staged = {on_hardware.ROOT / word for word in words}
+    left_out = set(on_hardware.ROOT.glob("tests/gpu/test_*.py")) - staged
+    emulated = {"emulator", "runtime", "smoke", "streams_and_errors"}
+    assert {path.stem.removeprefix("test_") for path in left_out} == emulated

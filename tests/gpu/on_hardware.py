@@ -146,13 +146,18 @@ def rounds(with_nccl):
     workers = str(max(2, len(os.sched_getaffinity(0)) // 2))
     suite = ("tests/ops", "tests/python/test_rt.py", "tests/cli/test_selftest.py")
     collectives = ("tests/gpu/test_collectives.py", *sorted(ROOT.glob("tests/ccl/test_device_*")))
-    subset = (f"tests/ops/test_{name}.py" for name in ("cache", "normalization"))
+    subset = (f"tests/ops/test_{name}.py" for name in ("cache", "normalization", "device_indices"))
+    # The tensor cores and the other aligned paths, which the conformance suite seldom reaches.
+    kernels = (*sorted(ROOT.glob("tests/gpu/test_*_kernels.py")), "tests/gpu/test_product_paths.py")
+    graphs = ("tests/gpu/test_capture.py", "tests/gpu/test_generate.py")
     yield [
-        Stage("conformance", (*PYTEST, "--numprocesses", workers, *suite)),
+        Stage("conformance", (*PYTEST, "--numprocesses", workers, *kernels, *suite)),
         sanitized("memcheck", "operators", *subset),
+        sanitized("memcheck", "bad indices", *kernels, "-k", "wild or bad or dropped or skips"),
         *(sanitized(tool, "small benchmarks", *SMALL_CASES) for tool in SANITIZERS),
     ]
     yield [Stage("stream ordering", (*PYTEST, "tests/aten/test_streams.py"), 120)]
+    yield [Stage("graphs and decoder", (*PYTEST, *graphs), 120)]
     if with_nccl:
         yield [Stage("collectives", (*PYTEST, *collectives))]
     yield [Stage("benchmarks", (sys.executable, "-m", "benchmarks.gpu"), lines_shown=200)]

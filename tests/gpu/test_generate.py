@@ -1,4 +1,4 @@
-"""The decoder on emulated GPUs."""
+"""The decoder on GPUs. The tests that need no `standin` also run on real ones."""
 
 import numpy as np
 import pytest
@@ -13,10 +13,8 @@ from support.device_models import (
     steady_step_counts,
     traced_generation,
 )
-from support.device_ranks import LIBRARIES
+from support.device_ranks import LIBRARIES, devices_of
 from support.runtime_calls import UNKNOWN
-
-pytestmark = pytest.mark.usefixtures("standin")
 
 RANKS = 2
 
@@ -46,7 +44,13 @@ def answer(model, count=6):
 
 @pytest.mark.parametrize("tp", [1, 2])
 def test_logits_are_the_cpu_s_within_rounding(folder, device, tp):
-    assert_within_rounding(folder, device, tp, lambda model: model.logits(random_tokens(70)))
+    def logits_of(model):
+        text = random_tokens(70)
+        # A prompt, then a step that runs eagerly, then steps from a graph.
+        return np.concatenate([model.logits(text), decode_logits(model, [text], 4)[0]])
+
+    devices_of(device, tp)
+    assert_within_rounding(folder, device, tp, logits_of)
 
 
 def test_replays_are_right_across_a_bucket_and_a_growth_of_the_cache(standin, folder, device):
@@ -80,6 +84,7 @@ def test_batches_replay_the_graph_of_their_size(standin, folder, device):
 
 
 def test_the_command_runs_in_native_slots(folder, device):
+    devices_of(device, RANKS)
     slots = traced_generation(folder, device, "Hello" * 5, 10)
     assert {"FlashAttnVarlenFunc", "FlashAttnWithKvcache", "Linear", "Argmax"} < set(slots)
     assert slots == {name: {0} for name in slots}
