@@ -11,7 +11,7 @@ namespace {
 constexpr std::size_t kLogitRows = 64;
 constexpr std::size_t kMostGraphs = 16;
 constexpr std::size_t kSmallestBucketTokens = 256;
-// Scratch memory may take a second run to reach its size, which a capture cannot add to.
+// A capture may fail for a passing reason, such as a thread that has no BLAS handle yet.
 constexpr int kCaptureAttempts = 2;
 
 // How many of a step's outputs go through the head at once.
