@@ -57,6 +57,20 @@ def test_nvcc_builds_both_architectures_without_spills(nvidia):
     assert all("code=sm_80" in line and "code=sm_90" in line for line in commands)
 
 
+@pytest.mark.parametrize("kernel", ["elementwise", "normalization", "rotary", "softmax"])
+def test_nvcc_stores_packed_rows_16_bytes_at_a_time(kernel, tmp_path):
+    build, ptx = configured("nvidia", WITH_NCCL="ON"), tmp_path / "kernel.ptx"
+    (command,) = (line for line in build.commands("nvidia_kernels") if f"/{kernel}.cu " in line)
+    flags = re.findall(r" (-[DIO]\S+|-std=\S+|--expt\S+)", command)
+    source = ROOT / f"src/backends/cuda/kernels/{kernel}.cu"
+    output_of("nvcc", *flags, "-arch=sm_90", "-ptx", source, "-o", ptx)
+    entries = ptx.read_text().split(".entry ")[1:]
+    packed = "".join(entry for entry in entries if "PackedRow" in entry.partition("(")[0])
+    stores = set(re.findall(r"\bst\.global\S*", packed))
+    assert stores
+    assert all(re.search(r"\.v4\.[buf]32$", store) for store in stores), stores
+
+
 @pytest.mark.parametrize(
     ("library", "needed"), [(BACKEND, {"cudart", "cublas"}), (TRANSPORT, {"nccl"})]
 )

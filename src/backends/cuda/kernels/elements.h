@@ -90,12 +90,23 @@ GPU_INLINE Pack<T> LoadPack(const T* from) {
   return LoadPack<kPackSize<T>, T>(from);
 }
 
+template <typename T>
+GPU_INLINE void StoreWord(T* to, T word) {
+  *to = word;
+}
+
+#ifdef __NVCC__
+// nvcc may split a plain assignment of the struct into four stores.
+GPU_INLINE void StoreWord(uint4* to, uint4 word) { __stwb(to, word); }
+#endif
+
+// To global memory only.
 template <typename T, int kCount>
 GPU_INLINE void StorePack(T* to, const Pack<T, kCount>& pack) {
   const auto words = BitCast<PackWords<T, kCount>>(pack);
 #pragma unroll
   for (int i = 0; i < words.kSize; ++i) {
-    reinterpret_cast<Word<sizeof(T) * kCount>*>(to)[i] = words[i];
+    StoreWord(reinterpret_cast<Word<sizeof(T) * kCount>*>(to) + i, words[i]);
   }
 }
 

@@ -8,14 +8,10 @@
 
 #include "standin/halves.h"
 
-#define STANDIN_VECTORS(name, T)                                            \
-  struct alignas(2 * sizeof(T)) name##2 {                                   \
-    T x, y;                                                                 \
-  };                                                                        \
-  struct alignas(4 * sizeof(T)) name##4 {                                   \
-    T x, y, z, w;                                                           \
-  };                                                                        \
-  inline name##2 make_##name##2(T x, T y) { return {x, y}; }                \
+#define STANDIN_VECTORS(name, T)                             \
+  struct alignas(2 * sizeof(T)) name##2 { T x, y; };         \
+  struct alignas(4 * sizeof(T)) name##4 { T x, y, z, w; };   \
+  inline name##2 make_##name##2(T x, T y) { return {x, y}; } \
   inline name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
 STANDIN_VECTORS(float, float)
 STANDIN_VECTORS(int, int)
@@ -30,12 +26,12 @@ std::common_type_t<A, B> max(A a, B b) {
   return b > a || a != a ? b : a;
 }
 
-#define STANDIN_ATOMIC(name, updated)                 \
-  template <typename T>                               \
-  T name(T* address, std::common_type_t<T> value) {   \
-    const T old = *address;                           \
-    *address = updated;                               \
-    return old;                                       \
+#define STANDIN_ATOMIC(name, updated)               \
+  template <typename T>                             \
+  T name(T* address, std::common_type_t<T> value) { \
+    const T old = *address;                         \
+    *address = updated;                             \
+    return old;                                     \
   }
 STANDIN_ATOMIC(atomicAdd, old + value)
 STANDIN_ATOMIC(atomicSub, old - value)
@@ -62,6 +58,7 @@ template <typename T>
 void __stcs(T* address, T value) {
   *address = value;
 }
+#define __stwb __stcs
 
 // The C library declares these names for itself.
 #define __expf expf
