@@ -49,18 +49,22 @@ std::vector<Communicator> Communicator::ForDevices(Device first, std::size_t siz
 
 void Communicator::AllReduce(const Tensor& tensor, const Queue& queue) const {
   if (size_ == 1) return;
-  CheckCollective(
-      infinicclAllReduce(tensor.data(), tensor.data(), tensor.numel(), CollectiveType(tensor),
-                         infinicclSum, handle_.get(), queue.stream()),
-      handle_.get());
+  queue.Timed("AllReduce", [&] {
+    CheckCollective(
+        infinicclAllReduce(tensor.data(), tensor.data(), tensor.numel(), CollectiveType(tensor),
+                           infinicclSum, handle_.get(), queue.stream()),
+        handle_.get());
+  });
 }
 
 void Communicator::AllGather(const Tensor& whole, const Queue& queue) const {
   if (size_ == 1) return;
   const Tensor own = Narrow(whole, 0, rank_, 1);
-  CheckCollective(infinicclAllGather(own.data(), whole.data(), own.numel(), CollectiveType(whole),
-                                     handle_.get(), queue.stream()),
-                  handle_.get());
+  queue.Timed("AllGather", [&] {
+    CheckCollective(infinicclAllGather(own.data(), whole.data(), own.numel(), CollectiveType(whole),
+                                       handle_.get(), queue.stream()),
+                    handle_.get());
+  });
 }
 
 void Communicator::Broadcast(void* data, std::size_t size, void* stream) const {
@@ -75,6 +79,11 @@ bool Communicator::All(bool holds, void* stream) const {
                                      handle_.get(), stream),
                   handle_.get());
   return dissenters == 0;
+}
+
+void Communicator::GatherBytes(const void* own, void* all, std::size_t size, void* stream) const {
+  CheckCollective(infinicclAllGather(own, all, size, infinicclUInt8, handle_.get(), stream),
+                  handle_.get());
 }
 
 void Communicator::Abort() {

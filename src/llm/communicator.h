@@ -33,6 +33,14 @@ class Communicator {
   // Whether `holds` is true in every process of a job.
   bool All(bool holds, void* stream) const;
 
+  // The value of each process of a job, by rank.
+  template <typename T>
+  std::vector<T> Collect(const T& own, void* stream) const {
+    std::vector<T> all(size_);
+    GatherBytes(&own, all.data(), sizeof(T), stream);
+    return all;
+  }
+
   // Makes the other ranks' collectives fail, where they would wait for this one.
   void Abort();
 
@@ -41,6 +49,8 @@ class Communicator {
 
  private:
   Communicator(infinicclComm_t handle, Device device, std::size_t rank, std::size_t size);
+
+  void GatherBytes(const void* own, void* all, std::size_t size, void* stream) const;
 
   std::unique_ptr<void, decltype(&infinicclCommDestroy)> handle_;
   Device device_;

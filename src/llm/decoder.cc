@@ -20,19 +20,6 @@ constexpr std::size_t kChunkTokens = 512;
   throw Error(Error::Kind::kInvalidValue, message);
 }
 
-DataType ActivationType(std::optional<DataType> wanted, const StoredTensors& stored,
-                        Device device) {
-  const rt::Capabilities capabilities = rt::GetCapabilities(device);
-  const DataType dtype = wanted.value_or(capabilities.prefers_float32 ? DataType::kFloat32
-                                                                      : stored.at("0.query").dtype);
-  if (std::ranges::count(capabilities.dtypes, dtype) == 0) {
-    throw Error(Error::Kind::kNotSupported, device.ToString() + " has no " +
-                                                std::string(rt::StringFromDataType(dtype)) +
-                                                "; choose another dtype");
-  }
-  return dtype;
-}
-
 // Geometric, so that copying costs a constant per token.
 std::size_t Grown(std::size_t capacity, std::size_t needed, std::size_t smallest_step) {
   if (needed <= capacity) return capacity;
@@ -42,15 +29,15 @@ std::size_t Grown(std::size_t capacity, std::size_t needed, std::size_t smallest
 }  // namespace
 
 Decoder::Decoder(Architecture architecture, const StoredTensors& stored, Device device,
-                 std::size_t ranks, std::optional<DataType> dtype, const Poll& poll)
+                 std::size_t ranks, const WantedFormats& formats, const Poll& poll)
     : architecture_(std::move(architecture)),
-      dtype_(ActivationType(dtype, stored, device)),
+      formats_(ChooseFormats(formats, stored, device)),
       block_size_(rt::GetCapabilities(device).kv_block_size),
       process_(getpid()) {
   CheckRankCount(architecture_, ranks);
   runner_ = std::make_unique<StepRunner>(device, ranks);
   RankGroup& group = runner_->ranks();
-  group.Populate(architecture_, stored, dtype_);
+  footprint_ = group.Populate(architecture_, stored, formats_);
   const std::size_t parts = architecture_.layers;
   for (std::size_t part = 0; part < parts; ++part) {
     poll();
@@ -120,6 +107,18 @@ void Decoder::Logits(std::span<const Continuation> batch, Outputs outputs, float
   Append(batch, outputs, poll, [&](Step step, std::size_t done) {
     runner_->Logits(std::move(step), out + done * architecture_.vocabulary);
   });
+}
+
+void Decoder::StartProfile() {
+  const std::unique_lock lock = Lock();
+  profile_.clear();
+  runner_->SetProfile(&profile_);
+}
+
+Profile Decoder::StopProfile() {
+  const std::unique_lock lock = Lock();
+  runner_->SetProfile(nullptr);
+  return std::exchange(profile_, {});
 }
 
 void Decoder::CheckBatch(std::span<const Continuation> batch) const {
@@ -196,6 +195,14 @@ void Decoder::Reserve(std::span<const Continuation> batch) {
 std::int64_t Sequence::Sample(Tokens tokens, const Sampling& sampling, const Poll& poll) {
   const Continuation next{this, tokens};
   return decoder_.Sample({&next, 1}, {&sampling, 1}, poll).front();
+}
+
+void Sequence::Truncate(std::size_t length) {
+  if (length > length_) {
+    Refuse("length must be at most " + std::to_string(length_) + ", that of the sequence, but is " +
+           std::to_string(length));
+  }
+  length_ = length;
 }
 
 void Sequence::Clear() {

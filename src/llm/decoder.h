@@ -9,14 +9,16 @@
 #include <functional>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <span>
 #include <vector>
 
 #include "llm/checkpoint.h"
 #include "llm/device.h"
+#include "llm/formats.h"
 #include "llm/head.h"
 #include "llm/kv_cache.h"
+#include "llm/profile.h"
+#include "llm/weights.h"
 
 namespace infini::llm {
 
@@ -41,16 +43,17 @@ enum class Outputs : std::uint8_t { kLast, kAll };
 // Any thread may use it; their steps take turns.
 class Decoder {
  public:
-  // Ranks take consecutive devices from `device` on. `dtype` is that of the activations. In a job
-  // of `ranks` processes each holds one rank, and all must make the same calls in the same order.
+  // Ranks take consecutive devices from `device` on. In a job of `ranks` processes each holds one
+  // rank, and all must make the same calls in the same order.
   Decoder(Architecture architecture, const StoredTensors& stored, Device device, std::size_t ranks,
-          std::optional<DataType> dtype, const Poll& poll);
+          const WantedFormats& formats, const Poll& poll);
   Decoder(const Decoder&) = delete;
   Decoder& operator=(const Decoder&) = delete;
   ~Decoder();
 
   const Architecture& architecture() const { return architecture_; }
-  DataType dtype() const { return dtype_; }
+  const Formats& formats() const { return formats_; }
+  const Footprint& footprint() const { return footprint_; }
 
   // Throws unless the tokens are in the vocabulary, and fit in the context after `start` others.
   void CheckTokens(Tokens tokens, std::size_t start = 0) const;
@@ -64,6 +67,11 @@ class Decoder {
 
   // How many cache blocks each rank has memory for.
   std::size_t cache_blocks() const { return cache_blocks_; }
+
+  // Between the two, each operator and collective of this process's first rank is waited for and
+  // timed.
+  void StartProfile();
+  Profile StopProfile();
 
  private:
   friend class Sequence;
@@ -82,7 +90,9 @@ class Decoder {
   void Reserve(std::span<const Continuation> batch);
 
   Architecture architecture_;
-  DataType dtype_;
+  Formats formats_;
+  Footprint footprint_;
+  Profile profile_;
   std::size_t block_size_;
   std::atomic<pid_t> process_;
   std::mutex mutex_;
@@ -102,6 +112,12 @@ class Sequence {
 
   // Appends tokens, and draws the one that follows them.
   std::int64_t Sample(Tokens tokens, const Sampling& sampling, const Poll& poll);
+
+  // How many tokens the cache holds.
+  std::size_t length() const { return length_; }
+
+  // Forgets all but the first `length` tokens. Their blocks stay, for those that come next.
+  void Truncate(std::size_t length);
 
   // Forgets the text and returns its blocks.
   void Clear();

@@ -50,6 +50,18 @@ void Queue::Zero(void* data, std::size_t size) const {
 
 void Queue::Synchronize() const { Check(runtime::StreamSynchronize(stream())); }
 
+Queue::Instant Queue::WhenIdle() const {
+  if (device_.type() != kHost.type()) Synchronize();
+  return std::chrono::steady_clock::now();
+}
+
+void Queue::Record(std::string_view name, Instant start) const {
+  const Instant end = WhenIdle();
+  TimeSpent& spent = (*profile_)[name];
+  ++spent.calls;
+  spent.time += end - start;
+}
+
 Buffer::Buffer(Place place)
     : place_(place),
       memory_(nullptr, place == Place::kDevice ? runtime::Free : runtime::FreeHost) {}

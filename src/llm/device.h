@@ -1,12 +1,15 @@
 // The runtime's calls, with owners and exceptions.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string_view>
 
 #include "infini/ops.h"
+#include "llm/profile.h"
 
 namespace infini::llm {
 
@@ -48,8 +51,18 @@ class Queue {
 
   template <typename Operator, typename... Arguments>
   void Run(const Arguments&... arguments) const {
-    Operator::Call(handle_, ops::Config(), arguments...);
+    Timed(OperatorName<Operator>(), [&] { Operator::Call(handle_, ops::Config(), arguments...); });
   }
+
+  // Calls `work`, which queues something. While there is a profile, also waits for it and adds its
+  // time under `name`, a literal.
+  template <typename Work>
+  void Timed(std::string_view name, const Work& work) const {
+    const Instant start = profile_ != nullptr ? WhenIdle() : Instant();
+    work();
+    if (profile_ != nullptr) Record(name, start);
+  }
+  void set_profile(Profile* profile) { profile_ = profile; }
 
   // Host memory must stay as it is until the next `Synchronize`.
   void Upload(void* to, const void* from, std::size_t size) const;
@@ -58,8 +71,14 @@ class Queue {
   void Synchronize() const;
 
  private:
+  using Instant = std::chrono::steady_clock::time_point;
+
+  Instant WhenIdle() const;
+  void Record(std::string_view name, Instant start) const;
+
   Device device_;
   ops::Handle handle_;
+  Profile* profile_ = nullptr;
 };
 
 // Memory of the current device, or host memory that it can copy without waiting.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <optional>
-#include <utility>
 
 namespace infini::llm {
 namespace {
@@ -18,12 +17,8 @@ bool IsGreedy(const Draw& draw) {
 
 }  // namespace
 
-Head::Head(const Queue& queue, const Communicator& communicator, Tensor weight,
-           std::size_t vocabulary)
-    : queue_(queue),
-      communicator_(communicator),
-      weight_(std::move(weight)),
-      vocabulary_(vocabulary) {
+Head::Head(const Queue& queue, const Communicator& communicator, std::size_t vocabulary)
+    : queue_(queue), communicator_(communicator), vocabulary_(vocabulary) {
   const std::size_t row_size = vocabulary * sizeof(float);
   queue_.Zero(zeros_.Reserve(row_size), row_size);
 }

@@ -27,7 +27,9 @@ struct Draw {
 
 class Head {
  public:
-  Head(const Queue& queue, const Communicator& communicator, Tensor weight, std::size_t vocabulary);
+  Head(const Queue& queue, const Communicator& communicator, std::size_t vocabulary);
+
+  void set_weight(const Tensor& weight) { weight_ = weight; }
 
   // Makes room for that many rows of activations.
   void Reserve(std::size_t rows, DataType dtype);

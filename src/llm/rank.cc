@@ -12,21 +12,27 @@
 namespace infini::llm {
 
 Rank::Rank(const Architecture& architecture, const StoredTensors& stored, Device device,
-           DataType dtype, const Communicator& communicator)
+           const Formats& formats, const Communicator& communicator)
     : architecture_(architecture),
-      dtype_(dtype),
+      dtype_(formats.activations),
+      cache_dtype_(formats.cache),
       communicator_(communicator),
       capabilities_(rt::GetCapabilities(device)),
       shard_(ShardOf(architecture, communicator.size(), communicator.rank())),
       queue_(device),
-      store_(queue_, dtype),
+      store_(queue_, dtype_),
       weights_(architecture, stored, shard_, store_),
       cache_(queue_, architecture.layers,
              {static_cast<std::size_t>(capabilities_.kv_block_size), shard_.kv_heads.count,
               architecture.head_size},
-             dtype),
+             cache_dtype_),
       uploader_(queue_, shard_, capabilities_),
-      head_(queue_, communicator, weights_.head, architecture.vocabulary) {}
+      head_(queue_, communicator, architecture.vocabulary) {}
+
+void Rank::AllocateWeights() {
+  store_.Allocate();
+  head_.set_weight(weights_.Head());
+}
 
 void Rank::ReserveCache(std::size_t blocks, std::size_t positions) {
   cache_.Grow(blocks);
@@ -86,12 +92,13 @@ Tensor Rank::Forward(const StepInputs& inputs) {
       Attend(index, inputs.attention, x);
     }
     Project(x.attended, layer.output, x.hidden);
-    AddBranch(x, layer.mlp_norm);
+    AddBranch(x, layer.attention_output_norm, layer.mlp_norm);
 
     Project(x.hidden, layer.gate_up, x.gate_up);
     queue_.Run<ops::SiluAndMul>(x.gate_up, x.gated);
     Project(x.gated, layer.down, x.hidden);
-    AddBranch(x, last ? weights_.final_norm : layers[index + 1].attention_norm);
+    AddBranch(x, layer.mlp_output_norm,
+              last ? weights_.final_norm : layers[index + 1].attention_norm);
   }
   return x.hidden;
 }
@@ -126,13 +133,15 @@ Rank::Activations Rank::HoldActivations(std::size_t rows) {
   const auto size_of = [&](std::size_t width) {
     return RoundUp(rows * width * rt::ElementSize(dtype_), kAlignment);
   };
-  std::size_t size = 0;
+  const std::size_t rounded = cache_dtype_ == dtype_ ? 0 : 2 * queries;
+  std::size_t size = rows * rounded * rt::ElementSize(cache_dtype_);
   for (const auto& [tensor, width] : widths) size += size_of(width);
   std::byte* next = activation_memory_.Reserve(size);
   for (const auto& [tensor, width] : widths) {
     *tensor = Tensor(next, {rows, width}, dtype_, queue_.device());
     next += size_of(width);
   }
+  x.rounded = Tensor(next, {rows, rounded}, cache_dtype_, queue_.device());
   return x;
 }
 
@@ -156,19 +165,41 @@ Tensor Rank::Heads(const Tensor& rows, Range heads) const {
 void Rank::RotateAndCache(std::size_t layer, const StepInputs& inputs, const Activations& x) const {
   const std::size_t heads = shard_.heads.count;
   const std::size_t kv_heads = shard_.kv_heads.count;
+  const Tensor queries = Heads(x.query_key_value, {0, heads});
   const Tensor keys = Heads(x.query_key_value, {heads, kv_heads});
-  queue_.Run<ops::RotaryEmbedding>(inputs.positions, Heads(x.query_key_value, {0, heads}), keys,
-                                   rotary_table_,
+  Normalize(queries, weights_.layers[layer].query_norm);
+  Normalize(keys, weights_.layers[layer].key_norm);
+  queue_.Run<ops::RotaryEmbedding>(inputs.positions, queries, keys, rotary_table_,
                                    static_cast<std::int64_t>(architecture_.head_size),
-                                   /*is_neox=*/true);
-  cache_.Write(layer, keys, Heads(x.query_key_value, {heads + kv_heads, kv_heads}), inputs.slots);
+                                   /*is_neox=*/!architecture_.rotary_interleaved);
+  Tensor both = Heads(x.query_key_value, {heads, 2 * kv_heads});
+  if (cache_dtype_ != dtype_) {
+    const Tensor rounded = Reshape(x.rounded, both.shape());
+    queue_.Run<ops::Cast>(both, rounded);
+    both = rounded;
+  }
+  cache_.Write(layer, Narrow(both, 1, 0, kv_heads), Narrow(both, 1, kv_heads, kv_heads),
+               inputs.slots);
 }
 
 void Rank::Attend(std::size_t layer, const AttentionInputs& inputs, const Activations& x) const {
-  constexpr std::nullopt_t kNone = std::nullopt;
-  static const std::vector<std::int64_t> no_window = {-1, -1};
   const Tensor queries = Heads(x.query_key_value, {0, shard_.heads.count});
   const Tensor out = Heads(x.attended, {0, shard_.heads.count});
+  if (cache_dtype_ == dtype_) {
+    RunAttention(layer, inputs, queries, out);
+    return;
+  }
+  // The attention operators take one dtype for all their operands.
+  const Tensor rounded = Reshape(x.rounded, {2, out.size(0), out.size(1), out.size(2)});
+  queue_.Run<ops::Cast>(queries, rounded[0]);
+  RunAttention(layer, inputs, rounded[0], rounded[1]);
+  queue_.Run<ops::Cast>(rounded[1], out);
+}
+
+void Rank::RunAttention(std::size_t layer, const AttentionInputs& inputs, const Tensor& queries,
+                        const Tensor& out) const {
+  constexpr std::nullopt_t kNone = std::nullopt;
+  static const std::vector<std::int64_t> no_window = {-1, -1};
   if (inputs.most_queries == 1) {
     const auto batched = [](const Tensor& rows) {
       return Tensor(rows.data(), {rows.size(0), 1, rows.size(1), rows.size(2)}, rows.dtype(),
@@ -189,13 +220,19 @@ void Rank::Attend(std::size_t layer, const AttentionInputs& inputs, const Activa
       /*deterministic=*/false, /*return_attn_probs=*/false, out, kNone, kNone);
 }
 
+void Rank::Normalize(const Tensor& rows, const std::optional<Tensor>& weight) const {
+  if (weight) queue_.Run<ops::RmsNorm>(rows, *weight, architecture_.norm_epsilon, rows);
+}
+
 void Rank::Project(const Tensor& input, const Projection& projection, const Tensor& out) const {
   queue_.Run<ops::Linear>(input, projection.weight, projection.bias, out);
 }
 
 // Adds the ranks' parts of a branch, in `hidden`, to the residual, and normalises the sum.
-void Rank::AddBranch(const Activations& x, const Tensor& next_norm) const {
+void Rank::AddBranch(const Activations& x, const std::optional<Tensor>& own_norm,
+                     const Tensor& next_norm) const {
   communicator_.AllReduce(x.hidden, queue_);
+  Normalize(x.hidden, own_norm);
   queue_.Run<ops::FusedAddRmsNorm>(x.hidden, x.residual, next_norm, architecture_.norm_epsilon);
 }
 

@@ -2,10 +2,12 @@
 
 #include <cstddef>
 #include <functional>
+#include <optional>
 
 #include "llm/checkpoint.h"
 #include "llm/communicator.h"
 #include "llm/device.h"
+#include "llm/formats.h"
 #include "llm/head.h"
 #include "llm/kv_cache.h"
 #include "llm/shard.h"
@@ -24,14 +26,17 @@ class Rank {
   // Queues a use of the logits of a step's outputs from `first` on.
   using LogitsReader = std::function<void(const Tensor& logits, std::size_t first)>;
 
-  Rank(const Architecture& architecture, const StoredTensors& stored, Device device, DataType dtype,
-       const Communicator& communicator);
+  Rank(const Architecture& architecture, const StoredTensors& stored, Device device,
+       const Formats& formats, const Communicator& communicator);
 
   const Communicator& communicator() const { return communicator_; }
-  const Queue& queue() const { return queue_; }
+  Queue& queue() { return queue_; }
   const WeightStore& store() const { return store_; }
   Head& head() { return head_; }
   StepGraphs& graphs() { return graphs_; }
+
+  Footprint footprint() const { return weights_.Measure(store_); }
+  void AllocateWeights();
 
   // Both move what graphs point into, so there must be none.
   void ReserveCache(std::size_t blocks, std::size_t positions);
@@ -53,6 +58,8 @@ class Rank {
     Tensor attended;
     Tensor gate_up;
     Tensor gated;
+    // In the cache's dtype, if that is another: keys and values, then queries and their results.
+    Tensor rounded;
   };
 
   // Returns the normalised hidden states of the outputs.
@@ -63,11 +70,16 @@ class Rank {
   Tensor Heads(const Tensor& rows, Range heads) const;
   void RotateAndCache(std::size_t layer, const StepInputs& inputs, const Activations& x) const;
   void Attend(std::size_t layer, const AttentionInputs& inputs, const Activations& x) const;
+  void RunAttention(std::size_t layer, const AttentionInputs& inputs, const Tensor& queries,
+                    const Tensor& out) const;
+  void Normalize(const Tensor& rows, const std::optional<Tensor>& weight) const;
   void Project(const Tensor& input, const Projection& projection, const Tensor& out) const;
-  void AddBranch(const Activations& x, const Tensor& next_norm) const;
+  void AddBranch(const Activations& x, const std::optional<Tensor>& own_norm,
+                 const Tensor& next_norm) const;
 
   Architecture architecture_;
   DataType dtype_;
+  DataType cache_dtype_;
   const Communicator& communicator_;
   rt::Capabilities capabilities_;
   Shard shard_;

@@ -2,6 +2,8 @@
 
 #include <future>
 
+#include "llm/memory.h"
+
 namespace infini::llm {
 namespace {
 
@@ -43,12 +45,31 @@ RankGroup::~RankGroup() {
   }
 }
 
-void RankGroup::Populate(const Architecture& architecture, const StoredTensors& stored,
-                         DataType dtype) {
+Footprint RankGroup::Populate(const Architecture& architecture, const StoredTensors& stored,
+                              const Formats& formats) {
   OnDevices([&](std::size_t index) {
     ranks_[index] = std::make_unique<Rank>(architecture, stored, communicators_[index].device(),
-                                           dtype, communicators_[index]);
+                                           formats, communicators_[index]);
   });
+  Footprint own;
+  for (const std::unique_ptr<Rank>& rank : ranks_) own += rank->footprint();
+  const Footprint whole = WithOtherProcesses(own);
+  const Communicator& first = communicators_.front();
+  if (first.device().type() == kHost.type()) {
+    RequireHostMemory(own.bytes, SpansProcesses() ? &first : nullptr);
+  }
+  RunApart([](Rank& rank, bool /*leads*/) { rank.AllocateWeights(); });
+  return whole;
+}
+
+Footprint RankGroup::WithOtherProcesses(const Footprint& own) {
+  if (!SpansProcesses()) return own;
+  Footprint whole;
+  RunTogether([&](Rank& rank, bool /*leads*/) {
+    for (const Footprint& part : rank.communicator().Collect(own, rank.queue().stream()))
+      whole += part;
+  });
+  return whole;
 }
 
 void RankGroup::RunApart(const Job& job) {

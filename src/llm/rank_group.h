@@ -30,8 +30,10 @@ class RankGroup {
   // A fork keeps only the calling thread, which is enough for a lone rank that has no other.
   bool SurvivesFork() const { return size() == 1 && threads_.empty(); }
 
-  // Creates the ranks, with room for weights that they have yet to load.
-  void Populate(const Architecture& architecture, const StoredTensors& stored, DataType dtype);
+  // Creates the ranks, with room for weights that they have yet to load. Returns the sum over the
+  // ranks of all processes.
+  Footprint Populate(const Architecture& architecture, const StoredTensors& stored,
+                     const Formats& formats);
 
   // For work without collectives, whose failure leaves the ranks usable.
   void RunApart(const Job& job);
@@ -42,6 +44,8 @@ class RankGroup {
 
  private:
   void OnDevices(const RankThreads::Job& job, const RankThreads::Job& on_failure = nullptr);
+  // What the ranks of all processes hold, given what those of this one do.
+  Footprint WithOtherProcesses(const Footprint& own);
   void Abort(std::size_t index);
 
   std::vector<Communicator> communicators_;

@@ -19,6 +19,11 @@ std::size_t LogitRows(const Step& step) {
   return std::min(step.outputs, std::max(step.parts.size(), kLogitRows));
 }
 
+// A replay would repeat the lengths that were on the host when it was recorded.
+bool CanReplay(const rt::Capabilities& capabilities) {
+  return capabilities.graphs && !capabilities.lengths_on_host;
+}
+
 void DownloadRows(const Queue& queue, const Tensor& rows, float* out) {
   const std::size_t width = rows.size(1);
   for (std::size_t row = 0; row < rows.size(0); ++row) {
@@ -30,7 +35,7 @@ void DownloadRows(const Queue& queue, const Tensor& rows, float* out) {
 
 StepRunner::StepRunner(Device first, std::size_t ranks)
     : capabilities_(rt::GetCapabilities(first)),
-      uses_graphs_(capabilities_.graphs && !capabilities_.lengths_on_host),
+      uses_graphs_(CanReplay(capabilities_)),
       ranks_(first, ranks) {}
 
 void StepRunner::ReserveCache(std::size_t blocks, std::size_t positions) {
@@ -63,6 +68,14 @@ void StepRunner::Logits(Step step, float* out) {
       if (leads) DownloadRows(rank.queue(), logits, out + first * logits.size(1));
     });
     rank.queue().Synchronize();
+  });
+}
+
+void StepRunner::SetProfile(Profile* profile) {
+  DropGraphs();
+  uses_graphs_ = profile == nullptr && CanReplay(capabilities_);
+  ranks_.RunApart([&](Rank& rank, bool leads) {
+    if (leads) rank.queue().set_profile(profile);
   });
 }
 

@@ -29,6 +29,9 @@ class StepRunner {
   // Writes a row of logits for each output.
   void Logits(Step step, float* out);
 
+  // While there is one, the first rank adds its times to it, and no step is a graph.
+  void SetProfile(Profile* profile);
+
  private:
   struct RecentShape {
     DecodeShape shape;
@@ -46,7 +49,6 @@ class StepRunner {
   void DropGraphs();
 
   rt::Capabilities capabilities_;
-  // A replay would repeat the lengths that were on the host when it was recorded.
   bool uses_graphs_;
   RankGroup ranks_;
   StepRoom room_;

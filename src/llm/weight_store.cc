@@ -7,6 +7,8 @@
 #include <system_error>
 #include <utility>
 
+#include "llm/memory.h"
+
 namespace infini::llm {
 namespace {
 
@@ -66,10 +68,20 @@ void WeightStore::Plan(Tensor& tensor, const Tensor::Shape& shape, std::vector<P
   entries_.push_back({&tensor, std::move(pieces)});
 }
 
-void WeightStore::Allocate() {
+std::size_t WeightStore::size() const {
   std::size_t size = 0;
   for (const Entry& entry : entries_) size += AlignedSize(*entry.tensor);
-  std::byte* next = memory_.Reserve(size);
+  return size;
+}
+
+void WeightStore::Allocate() {
+  try {
+    memory_.Reserve(size());
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::kOutOfMemory || queue_.device().type() == kHost.type()) throw;
+    throw DeviceMemoryShortage(size());
+  }
+  std::byte* next = memory_.data();
   for (const Entry& entry : entries_) {
     Tensor& tensor = *entry.tensor;
     tensor = Tensor(next, tensor.shape(), tensor.dtype(), tensor.device());

@@ -25,6 +25,7 @@ class WeightStore {
   // `Allocate` will point `tensor` at the pieces, stacked, and followed by zeros if `shape` has
   // more rows than they do.
   void Plan(Tensor& tensor, const Tensor::Shape& shape, std::vector<Piece> pieces);
+  std::size_t size() const;
   void Allocate();
 
   // Reads one of several parts of what was planned.

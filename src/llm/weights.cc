@@ -21,6 +21,10 @@ class Planner {
     store_.Plan(tensor, {stored.rows}, {RowsOf(role, {0, stored.rows})});
   }
 
+  void OptionalVector(std::optional<Tensor>& tensor, const std::string& role) const {
+    if (stored_.contains(role)) Vector(tensor.emplace(), role);
+  }
+
   void PaddedRows(Tensor& tensor, const Rows& rows, std::size_t height) const {
     store_.Plan(tensor, {height, stored_.at(rows.role).columns}, {RowsOf(rows.role, rows.range)});
   }
@@ -44,9 +48,7 @@ class Planner {
     const StoredTensor& stored = stored_.at(role);
     store_.Plan(projection.weight, {stored.rows, columns.count},
                 {{stored, {0, stored.rows}, columns}});
-    if (columns.first == 0 && stored_.contains(role + ".bias")) {
-      Vector(projection.bias.emplace(), role + ".bias");
-    }
+    if (columns.first == 0) OptionalVector(projection.bias, role + ".bias");
   }
 
  private:
@@ -67,7 +69,6 @@ Weights::Weights(const Architecture& architecture, const StoredTensors& stored, 
   const Planner plan(stored, store);
   const Range queries = shard.heads * architecture.head_size;
   const Range keys = shard.kv_heads * architecture.head_size;
-  const bool tied = !stored.contains("head");
 
   plan.PaddedRows(embedding, {"embedding", shard.vocabulary}, shard.padded_vocabulary + 1);
   for (std::size_t index = 0; index < layers.size(); ++index) {
@@ -76,16 +77,49 @@ Weights::Weights(const Architecture& architecture, const StoredTensors& stored, 
     plan.Vector(layer.attention_norm, prefix + "attention_norm");
     plan.Outputs(layer.query_key_value,
                  {{prefix + "query", queries}, {prefix + "key", keys}, {prefix + "value", keys}});
+    plan.OptionalVector(layer.query_norm, prefix + "query_norm");
+    plan.OptionalVector(layer.key_norm, prefix + "key_norm");
     plan.Inputs(layer.output, prefix + "output", queries);
+    plan.OptionalVector(layer.attention_output_norm, prefix + "attention_output_norm");
     plan.Vector(layer.mlp_norm, prefix + "mlp_norm");
     plan.Outputs(layer.gate_up, {{prefix + "gate", shard.mlp}, {prefix + "up", shard.mlp}});
     plan.Inputs(layer.down, prefix + "down", shard.mlp);
+    plan.OptionalVector(layer.mlp_output_norm, prefix + "mlp_output_norm");
   }
   plan.Vector(final_norm, "final_norm");
-  if (!tied) plan.PaddedRows(head, {"head", shard.vocabulary}, shard.padded_vocabulary);
+  if (stored.contains("head")) {
+    plan.PaddedRows(head.emplace(), {"head", shard.vocabulary}, shard.padded_vocabulary);
+  }
+}
 
-  store.Allocate();
-  if (tied) head = Narrow(embedding, 0, 0, shard.padded_vocabulary);
+Tensor Weights::Head() const {
+  return head ? *head : Narrow(embedding, 0, 0, embedding.size(0) - 1);
+}
+
+Footprint Weights::Measure(const WeightStore& store) const {
+  Footprint footprint{.bytes = store.size()};
+  footprint.bytes_per_token = footprint.bytes - (head ? ByteCount(embedding) : 0);
+  const auto count = [&](const Tensor& matrix) {
+    footprint.matrix_bytes += ByteCount(matrix);
+    footprint.matrix_elements += matrix.numel();
+  };
+  count(embedding);
+  if (head) count(*head);
+  for (const LayerWeights& layer : layers) {
+    for (const Projection* projection :
+         {&layer.query_key_value, &layer.output, &layer.gate_up, &layer.down}) {
+      count(projection->weight);
+    }
+  }
+  return footprint;
+}
+
+Footprint& Footprint::operator+=(const Footprint& other) {
+  bytes += other.bytes;
+  bytes_per_token += other.bytes_per_token;
+  matrix_bytes += other.matrix_bytes;
+  matrix_elements += other.matrix_elements;
+  return *this;
 }
 
 }  // namespace infini::llm

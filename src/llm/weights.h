@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <optional>
 #include <vector>
 
@@ -18,22 +19,42 @@ struct Projection {
 struct LayerWeights {
   Tensor attention_norm;
   Projection query_key_value;
+  std::optional<Tensor> query_norm;
+  std::optional<Tensor> key_norm;
   Projection output;
+  std::optional<Tensor> attention_output_norm;
   Tensor mlp_norm;
   Projection gate_up;
   Projection down;
+  std::optional<Tensor> mlp_output_norm;
 };
 
-// One rank's part of the weights: views of the memory that this has `store` allocate.
+struct Footprint {
+  Footprint& operator+=(const Footprint& other);
+
+  std::size_t bytes = 0;
+  // What one decode step reads.
+  std::size_t bytes_per_token = 0;
+  // Of the projections, the embedding and the head.
+  std::size_t matrix_bytes = 0;
+  std::size_t matrix_elements = 0;
+};
+
+// One rank's part of the weights: views of the memory that `store` will allocate.
 struct Weights {
   Weights(const Architecture& architecture, const StoredTensors& stored, const Shard& shard,
           WeightStore& store);
+
+  // Once the store has allocated.
+  Tensor Head() const;
+  Footprint Measure(const WeightStore& store) const;
 
   // The padded vocabulary, then a row of zeros for the tokens of other ranks.
   Tensor embedding;
   std::vector<LayerWeights> layers;
   Tensor final_norm;
-  Tensor head;
+  // Unless it is tied to the embedding.
+  std::optional<Tensor> head;
 };
 
 }  // namespace infini::llm

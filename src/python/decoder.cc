@@ -30,6 +30,7 @@ using TokenList = std::vector<std::int64_t>;
 using Batch = std::vector<std::pair<llm::Sequence*, TokenList>>;
 using SamplingTuple = std::tuple<double, std::int64_t, double, std::int64_t>;
 using LogitsArray = nb::ndarray<float, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
+using OptionalName = std::optional<std::string_view>;
 using WithoutGil = nb::call_guard<ReleasedGil>;
 
 // Lets a signal end a wait for other processes. The C interface of the collectives turns the
@@ -78,6 +79,8 @@ llm::Architecture ToArchitecture(nb::handle source) {
       .context = count("context"),
       .norm_epsilon = nb::cast<float>(source.attr("norm_epsilon")),
       .rotary_frequencies = nb::cast<std::vector<float>>(source.attr("rotary_frequencies")),
+      .rotary_interleaved =
+          nb::cast<bool>(nb::getattr(source, "rotary_interleaved", nb::bool_(false))),
   };
 }
 
@@ -93,18 +96,32 @@ llm::StoredTensor ToStoredTensor(nb::handle source) {
   };
 }
 
+std::optional<rt::DataType> ToDataType(OptionalName name) {
+  return name ? std::optional(rt::DataTypeFromString(*name)) : std::nullopt;
+}
+
+llm::Quantization ToQuantization(OptionalName name) {
+  if (!name) return llm::Quantization::kNone;
+  if (name == "int8") return llm::Quantization::kInt8;
+  if (name == "int4") return llm::Quantization::kInt4;
+  throw Error(Error::Kind::kInvalidValue,
+              "quantize must be int8 or int4, but is " + std::string(*name));
+}
+
 void Construct(llm::Decoder* self, nb::handle architecture, const nb::dict& tensors,
-               nb::handle device, std::size_t ranks, std::optional<std::string_view> dtype) {
+               nb::handle device, std::size_t ranks, OptionalName dtype, OptionalName kv_dtype,
+               OptionalName quantize) {
   llm::Architecture model = ToArchitecture(architecture);
   llm::StoredTensors stored;
   for (const auto [role, tensor] : tensors) {
     stored[nb::cast<std::string>(role)] = ToStoredTensor(tensor);
   }
   const rt::Device first = ParseDevice(device);
-  const auto activations = dtype ? std::optional(rt::DataTypeFromString(*dtype)) : std::nullopt;
+  const llm::WantedFormats formats = {ToDataType(dtype), ToDataType(kv_dtype),
+                                      ToQuantization(quantize)};
   const ReleasedGil released;
   Interruptibly([&] {
-    new (self) llm::Decoder(std::move(model), stored, first, ranks, activations, RaiseOnSignal);
+    new (self) llm::Decoder(std::move(model), stored, first, ranks, formats, RaiseOnSignal);
   });
 }
 
@@ -142,13 +159,26 @@ TokenList SampleBatch(llm::Decoder& self, const Batch& batch,
       [&] { return self.Sample(ToContinuations(batch), samplings, RaiseOnSignal); });
 }
 
+double BitsPerWeight(const llm::Decoder& self) {
+  const llm::Footprint& footprint = self.footprint();
+  return 8.0 * static_cast<double>(footprint.matrix_bytes) /
+         static_cast<double>(footprint.matrix_elements);
+}
+
+auto StopProfile(llm::Decoder& self) {
+  std::vector<std::tuple<std::string_view, std::size_t, double>> rows;
+  for (const auto& [name, spent] : self.StopProfile())
+    rows.emplace_back(name, spent.calls, spent.time.count());
+  return rows;
+}
+
 }  // namespace
 
 void BindDecoder(nb::module_& module) {
   using namespace nb::literals;
   nb::class_<llm::Decoder>(module, "Decoder")
       .def("__init__", Construct, "architecture"_a, "tensors"_a, "device"_a, "ranks"_a,
-           "dtype"_a.none())
+           "dtype"_a.none(), "kv_dtype"_a = nb::none(), "quantize"_a = nb::none())
       .def_static(
           "check_ranks",
           [](nb::handle architecture, std::size_t ranks) {
@@ -164,7 +194,18 @@ void BindDecoder(nb::module_& module) {
           },
           "text"_a, WithoutGil())
       .def_prop_ro("dtype",
-                   [](const llm::Decoder& self) { return rt::StringFromDataType(self.dtype()); })
+                   [](const llm::Decoder& self) {
+                     return rt::StringFromDataType(self.formats().activations);
+                   })
+      .def_prop_ro(
+          "kv_dtype",
+          [](const llm::Decoder& self) { return rt::StringFromDataType(self.formats().cache); })
+      .def_prop_ro("weight_bytes", [](const llm::Decoder& self) { return self.footprint().bytes; })
+      .def_prop_ro("bytes_per_token",
+                   [](const llm::Decoder& self) { return self.footprint().bytes_per_token; })
+      .def_prop_ro("bits_per_weight", BitsPerWeight)
+      .def("start_profile", &llm::Decoder::StartProfile, WithoutGil())
+      .def("stop_profile", StopProfile, WithoutGil())
       .def_prop_ro("cache_blocks", &llm::Decoder::cache_blocks)
       .def(
           "check_tokens",
@@ -186,6 +227,8 @@ void BindDecoder(nb::module_& module) {
             });
           },
           "tokens"_a, "temperature"_a, "top_k"_a, "top_p"_a, "seed"_a, WithoutGil())
+      .def_prop_ro("length", &llm::Sequence::length)
+      .def("truncate", &llm::Sequence::Truncate, "length"_a)
       .def("clear", &llm::Sequence::Clear, WithoutGil());
 }
 

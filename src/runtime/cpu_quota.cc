@@ -4,7 +4,8 @@
 #include <cstdint>
 #include <fstream>
 #include <limits>
-#include <string>
+
+#include "runtime/cgroups.h"
 
 namespace infini::rt {
 namespace {
@@ -27,21 +28,9 @@ std::optional<int> QuotaOf(const fs::path& group) {
 
 std::optional<int> CgroupCpuQuota(const fs::path& root) {
   std::optional<int> tightest;
-  std::ifstream memberships(root / "proc/self/cgroup");
-  std::string id;
-  std::string controllers;
-  std::string group;
-  while (std::getline(memberships, id, ':') && std::getline(memberships, controllers, ':') &&
-         std::getline(memberships, group)) {
-    const bool is_v2 = controllers.empty();
-    if (!is_v2 && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
-    const fs::path mount = root / "sys/fs/cgroup" / (is_v2 ? "" : "cpu");
-    // A container sees its own group at the mount's top, so the walk includes that.
-    for (fs::path path = fs::path(group).relative_path();; path = path.parent_path()) {
-      const std::optional<int> quota = QuotaOf(mount / path);
-      if (quota && (!tightest || *quota < *tightest)) tightest = quota;
-      if (path.empty()) break;
-    }
+  for (const fs::path& group : CgroupFolders("cpu", root)) {
+    const std::optional<int> quota = QuotaOf(group);
+    if (quota && (!tightest || *quota < *tightest)) tightest = quota;
   }
   return tightest;
 }

@@ -1,0 +1,29 @@
+// How a model's numbers are held.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "llm/checkpoint.h"
+#include "llm/device.h"
+
+namespace infini::llm {
+
+enum class Quantization : std::uint8_t { kNone, kInt8, kInt4 };
+
+struct WantedFormats {
+  std::optional<DataType> activations;
+  std::optional<DataType> cache;
+  Quantization weights = Quantization::kNone;
+};
+
+struct Formats {
+  DataType activations;
+  DataType cache;
+  Quantization weights;
+};
+
+// Fills in the defaults, and throws if the device cannot do what is wanted.
+Formats ChooseFormats(const WantedFormats& wanted, const StoredTensors& stored, Device device);
+
+}  // namespace infini::llm

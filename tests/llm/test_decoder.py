@@ -1,0 +1,102 @@
+"""The decoder's formats, its limits of memory, and what it tells of itself."""
+
+import dataclasses
+import re
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from infini import _core
+from infini.llm import _checkpoint, _families, _files
+from infini.llm._settings import Settings
+from support.batches import batch_logits, decode_logits, new_sequences
+from support.checkpoints import SMALL, random_tokens, reference_logits
+
+
+def describe(folder):
+    files = _files.locate(folder)
+    architecture, names = _families.describe(Settings.read(files.require(_files.CONFIG)))
+    return architecture, _checkpoint.tensors_by_role(files, architecture, names)
+
+
+def open_on_cpu(folder, tp=1, dtype=None, **formats):
+    architecture, tensors = describe(folder)
+    decoder = _core.Decoder(architecture, tensors, "cpu", tp, dtype, **formats)
+    return SimpleNamespace(_decoder=decoder, vocab_size=architecture.vocabulary)
+
+
+def all_logits(model, text):
+    return batch_logits(model, new_sequences(model, 1), [text], last_only=False)
+
+
+def relative_error(actual, expected):
+    return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("tp", [1, 2])
+@pytest.mark.parametrize("kept", [0, 1, 64, 69, 70])
+def test_a_truncated_sequence_goes_on_from_its_prefix(load, small, tp, kept):
+    model, first, second = load(small.folder, tp), random_tokens(70), random_tokens(30, 1)
+    [sequence] = new_sequences(model, 1)
+    batch_logits(model, [sequence], [first])
+    with pytest.raises(ValueError, match="at most 70, that of the sequence, but is 71"):
+        sequence.truncate(71)
+    sequence.truncate(kept)
+    actual = batch_logits(model, [sequence], [second], last_only=False)
+    expected = reference_logits(small.reference, first[:kept] + second)[kept:]
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-3)
+    assert sequence.length == kept + 30
+
+
+@pytest.mark.parametrize("tp", [1, 2])
+def test_a_profile_counts_every_call_and_changes_no_result(load, small, tp):
+    model, texts = load(small.folder, tp), [random_tokens(9)]
+    expected = decode_logits(model, texts, 5)
+    model._decoder.start_profile()
+    np.testing.assert_allclose(decode_logits(model, texts, 5), expected, rtol=0, atol=1e-4)
+    calls = {name: count for name, count, _ in model._decoder.stop_profile()}
+    assert calls["Linear"] == 6 * (4 * SMALL["num_hidden_layers"] + 1)
+    assert calls.get("AllGather", 0) == 6 * (tp - 1)
+    decode_logits(model, texts, 5)
+    assert model._decoder.stop_profile() == []
+
+
+def test_the_sizes_of_the_weights(small):
+    decoder = open_on_cpu(small.folder, 3)._decoder
+    stored = 4 * small.reference.num_parameters()
+    embedding = 4 * SMALL["vocab_size"] * SMALL["hidden_size"]
+    assert stored <= decoder.weight_bytes <= 1.06 * stored
+    assert decoder.weight_bytes - decoder.bytes_per_token == pytest.approx(embedding, rel=0.02)
+    assert decoder.bits_per_weight == 32
+
+
+@pytest.mark.parametrize("tp", [1, 2, 4])
+@pytest.mark.parametrize(("kv_dtype", "bound"), [("float16", 0.005), ("bfloat16", 0.04)])
+def test_a_16_bit_cache_only_rounds(small, tp, kv_dtype, bound):
+    model = open_on_cpu(small.folder, tp, kv_dtype=kv_dtype)
+    assert (model._decoder.dtype, model._decoder.kv_dtype) == ("float32", kv_dtype)
+    texts = [random_tokens(600), random_tokens(7, 1)]
+    expected = [reference_logits(small.reference, text) for text in texts]
+    assert bound / 100 < relative_error(all_logits(model, texts[0]), expected[0]) < bound
+    tails = np.stack([logits[-3:] for logits in expected])
+    assert relative_error(decode_logits(model, texts, 3), tails) < bound
+
+
+def test_another_cache_dtype_needs_f32_activations(small):
+    with pytest.raises(NotImplementedError, match=r"kv_dtype of float16.* on cpu:0 in bfloat16"):
+        open_on_cpu(small.folder, dtype="bfloat16", kv_dtype="float16")
+
+
+def test_ranks_that_fit_alone_but_not_together_are_refused(small):
+    total = int(Path("/proc/meminfo").read_text().split()[1]) * 1024
+    architecture, tensors = describe(small.folder)
+    # The embedding and the head then take 1.5 times the memory, and a rank a sixth of that.
+    vocabulary = int(0.75 * total) // (4 * architecture.width)
+    for role in ("embedding", "head"):
+        tensors[role] = dataclasses.replace(tensors[role], shape=(vocabulary, architecture.width))
+    huge = dataclasses.replace(architecture, vocabulary=vocabulary)
+    with pytest.raises(MemoryError, match=r"on the host, but [\d.]+ .iB is available") as error:
+        _core.Decoder(huge, tensors, "cpu", 6, None)
+    needed = float(re.search(r"need ([\d.]+) GiB", str(error.value))[1])
+    assert needed == pytest.approx(1.5 * total / 2**30, rel=0.01)
