@@ -1,7 +1,7 @@
 """Chat templates, rendered in a sandbox with what Transformers offers them."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, ClassVar, NoReturn
 
@@ -9,6 +9,8 @@ from jinja2 import TemplateError, nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from ._messages import Messages
 
 
 class _GenerationTag(Extension):
@@ -30,9 +32,7 @@ def _to_json(value: object, ensure_ascii: bool = False, **options: Any) -> str:
     return json.dumps(value, ensure_ascii=ensure_ascii, **options)
 
 
-def render(
-    template: str, messages: Sequence[Mapping[str, str]], special_tokens: Mapping[str, str]
-) -> str:
+def render(template: str, messages: Messages, special_tokens: Mapping[str, str]) -> str:
     """The conversation, up to where the assistant's answer starts."""
     environment = ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _GenerationTag]

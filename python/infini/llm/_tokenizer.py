@@ -1,18 +1,13 @@
 """Text to tokens and back."""
 
-import copy
-import re
-import secrets
 from collections.abc import Sequence
-from functools import cached_property
-from pathlib import Path
 
-import tokenizers
-
-from ._files import Files
+from ._chatglm_tokenizer import ChatGlmTokenizer
+from ._files import CONFIG, Files
+from ._json_tokenizer import JsonTokenizer
+from ._messages import Messages
 from ._settings import Settings
 
-_VOCABULARY = "tokenizer.json"
 _UNFINISHED = "\N{REPLACEMENT CHARACTER}"
 
 
@@ -20,155 +15,61 @@ class Tokenizer:
     """Fetches its files at once, so that they are there offline, and reads them on first use."""
 
     def __init__(self, files: Files) -> None:
-        self._files = files
-        self._vocabulary_file = files.find(_VOCABULARY)
-        self._config_file = files.find("tokenizer_config.json")
-        self._special_tokens_file = files.find("special_tokens_map.json")
-        self._template_file = files.find("chat_template.jinja")
+        self._format: JsonTokenizer | ChatGlmTokenizer = JsonTokenizer(files)
+        if not self.exists and Settings.read(files.find(CONFIG)).get("model_type") == "chatglm":
+            self._format = ChatGlmTokenizer(files)
 
     @property
     def exists(self) -> bool:
-        return self._vocabulary_file is not None
+        return self._format.exists
 
     @property
     def has_template(self) -> bool:
-        return self._template is not None
+        return self._format.has_template
 
     @property
     def end_token_ids(self) -> frozenset[int]:
-        """The id of `eos_token`, if there is one."""
-        name = self._named_tokens.get("eos_token") if self.exists else None
-        token_id = self._backend.token_to_id(name) if name else None
-        return frozenset(() if token_id is None else [token_id])
+        """The tokenizer's end of text, if it has one."""
+        return self._format.end_token_ids
+
+    @property
+    def turn_end_token_ids(self) -> frozenset[int]:
+        """What ends an answer in a built-in chat format, which no config lists."""
+        return self._format.turn_end_token_ids
+
+    @property
+    def pads_answers(self) -> bool:
+        """Whether the white space that opens an answer belongs to the chat format."""
+        return self._format.pads_answers
 
     def encode(self, text: str, *, raw: bool, context: int) -> list[int]:
         """Unless `raw`, the text is a user's turn in the chat template, if there is one."""
+        if not raw and self.has_template:
+            return self.encode_chat([{"role": "user", "content": text}], context=context)
+        self._check([text], context)
+        return self._format.encode_raw(text)
+
+    def encode_chat(self, messages: Messages, *, context: int) -> list[int]:
+        """The conversation, up to where the next answer starts. Each content stays text."""
+        self._check([message["content"] for message in messages], context)
+        return self._format.encode_chat(messages)
+
+    def decode(self, token_ids: list[int]) -> str:
+        return self._format.decode(token_ids)
+
+    def _check(self, texts: list[str], context: int) -> None:
         try:
-            text.encode()
+            for text in texts:
+                text.encode()
         except UnicodeEncodeError as error:
             raise ValueError(f"the prompt is not valid Unicode at index {error.start}") from error
         # Tokenising takes far more memory than the text, so the hopeless is refused unread.
-        if len(text) > context and len(text) > context * self._longest_token:
+        length = sum(map(len, texts))
+        if length > context and length > context * self._format.longest_token:
             raise ValueError(
-                f"a prompt of {len(text)} characters does not fit in the model's context of "
+                f"a prompt of {length} characters does not fit in the model's context of "
                 f"{context} tokens"
             )
-        if raw or self._template is None:
-            return list(self._backend.encode(text).ids)
-        return self._encode_turn(self._template, text)
-
-    def decode(self, token_ids: list[int]) -> str:
-        return str(self._backend.decode(token_ids, skip_special_tokens=True))
-
-    def _encode_turn(self, template: str, text: str) -> list[int]:
-        probe = str(secrets.randbits(64))
-        if probe not in self._render(template, probe):
-            raise ValueError(
-                f"the chat template of model {self._files.name} leaves out the user's message; "
-                "use raw mode to do without it"
-            )
-        added = self._backend.get_added_tokens_decoder().values()
-        if not any(token.special and token.content in text for token in added):
-            rendered = self._render(template, text)
-            return list(self._backend.encode(rendered, add_special_tokens=False).ids)
-
-        # The second swap restores the user's words, and renames only the template's own markers.
-        renamed = self._renamed
-        return renamed.encode(renamed.swap(self._render(template, renamed.swap(text))))
-
-    def _render(self, template: str, text: str) -> str:
-        from ._chat_template import render
-
-        return render(template, [{"role": "user", "content": text}], self._named_tokens)
-
-    @cached_property
-    def _named_tokens(self) -> dict[str, str]:
-        named = Settings.read(self._special_tokens_file).values | self._config.values
-        return {
-            key: str(value.get("content", "")) if isinstance(value, dict) else value
-            for key, value in named.items()
-            if key.endswith("_token") and isinstance(value, str | dict)
-        }
-
-    @cached_property
-    def _backend(self) -> tokenizers.Tokenizer:
-        if self._vocabulary_file is None:
-            raise self._files.missing(_VOCABULARY)
-        try:
-            backend = tokenizers.Tokenizer.from_str(_read_text(self._vocabulary_file))
-        except Exception as error:  # The library raises nothing more specific.
-            raise ValueError(f"{self._vocabulary_file} is not a tokenizer: {error}") from error
-        backend.no_truncation()
-        backend.no_padding()
-        return backend
-
-    @cached_property
-    def _renamed(self) -> "_RenamedTokenizer":
-        return _RenamedTokenizer(self._backend)
-
-    @cached_property
-    def _longest_token(self) -> int:
-        return max(map(len, self._backend.get_vocab()))
-
-    @cached_property
-    def _config(self) -> Settings:
-        return Settings.read(self._config_file)
-
-    @cached_property
-    def _template(self) -> str | None:
-        if self._template_file is not None:
-            return _read_text(self._template_file)
-        template = self._config.get("chat_template")
-        if template is None or isinstance(template, str):
-            return template
-        for named in template if isinstance(template, list) else ():
-            if isinstance(named, dict) and named.get("name") == "default":
-                return str(named.get("template"))
-        raise ValueError(f"{self._config.origin}: chat_template has no default template")
-
-
-class _RenamedTokenizer:
-    """Knows special tokens only by unguessable stand-ins, so their spellings are ordinary text."""
-
-    def __init__(self, original: tokenizers.Tokenizer) -> None:
-        self._backend = copy.deepcopy(original)
-        self._backend.encode_special_tokens = True
-        added = original.get_added_tokens_decoder()
-        markers = {token_id: token for token_id, token in added.items() if token.special}
-        stand_ins = {token_id: f"<{secrets.token_hex(16)}>" for token_id in markers}
-        self._backend.add_tokens(
-            [
-                tokenizers.AddedToken(
-                    stand_ins[token_id],
-                    single_word=token.single_word,
-                    lstrip=token.lstrip,
-                    rstrip=token.rstrip,
-                    normalized=token.normalized,
-                )
-                for token_id, token in markers.items()
-            ]
-        )
-        self._original_ids = {
-            self._backend.token_to_id(name): token_id for token_id, name in stand_ins.items()
-        }
-        self._swaps = {markers[token_id].content: name for token_id, name in stand_ins.items()}
-        self._swaps |= {name: marker for marker, name in self._swaps.items()}
-        self._pattern = "|".join(map(re.escape, sorted(self._swaps, key=len, reverse=True)))
-
-    def swap(self, text: str) -> str:
-        """Turns special tokens into their stand-ins, and stand-ins back."""
-        return re.sub(self._pattern, lambda found: self._swaps[found[0]], text)
-
-    def encode(self, text: str) -> list[int]:
-        token_ids = self._backend.encode(text, add_special_tokens=False).ids
-        return [self._original_ids.get(token_id, token_id) for token_id in token_ids]
-
-
-def _read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{path} is not UTF-8: {error}") from error
 
 
 class TextStream:
@@ -192,5 +93,7 @@ class TextStream:
     def held_text(self) -> str:
         decode = self._tokenizer.decode
         shown, whole = decode(self._shown), decode(self._shown + self._held)
+        if not self._shown and self._tokenizer.pads_answers:
+            return whole.lstrip()
         # Byte fallback blanks a whole run of bytes when its end is invalid.
         return whole[len(shown) :] if whole.startswith(shown) else decode(self._held)
