@@ -8,7 +8,8 @@ execute_process(
 file(GLOB checks CONFIGURE_DEPENDS checks/*.cc)
 file(GLOB compositions CONFIGURE_DEPENDS compositions/*.cc)
 infini_add_library(infiniops
-  aten_operators.cc dispatch.cc operands.cc overlap.cc slots.cc ${checks} ${compositions}
+  aten_operators.cc dispatch.cc operands.cc overlap.cc quantized.cc slots.cc
+  ${checks} ${compositions}
   ${INFINI_GENERATED_DIR}/src/ops/primitive_schemas.cc
   ${INFINI_GENERATED_DIR}/src/ops/operators.cc ${INFINI_GENERATED_DIR}/src/ops/schemas.cc)
 target_link_libraries(infiniops PUBLIC infinirt)

@@ -65,11 +65,12 @@ set(avx2 -mavx2 -mfma -mf16c)
 infini_add_cpu_kernels(portable)
 infini_add_cpu_kernels(avx2 FLAGS ${avx2})
 infini_add_cpu_kernels(avx512 FLAGS ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
-infini_add_cpu_kernels(avx512_vnni EXTENDS avx512 FLAGS -mavx512vnni RECOMPILES scaled_product.cc)
+infini_add_cpu_kernels(avx512_vnni EXTENDS avx512 FLAGS -mavx512vnni
+  RECOMPILES quantized_product.cc scaled_product.cc)
 infini_add_cpu_kernels(avx512_bf16 EXTENDS avx512_vnni FLAGS -mavx512bf16
   RECOMPILES product_bf16.cc product_tiles.cc)
 
 # Every AArch64 processor has NEON.
 infini_add_cpu_kernels(neon)
 infini_add_cpu_kernels(neon_dotprod EXTENDS neon FLAGS -march=armv8.2-a+dotprod
-  RECOMPILES scaled_product.cc)
+  RECOMPILES quantized_product.cc scaled_product.cc)

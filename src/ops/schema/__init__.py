@@ -9,6 +9,7 @@ from . import (
     normalization,
     primitives,
     products,
+    quantized,
     selection,
     softmax,
 )
@@ -29,4 +30,4 @@ FAMILIES: dict[str, list[Operator]] = {
 OPERATORS = [operator for family in FAMILIES.values() for operator in family]
 
 # These have argument structs, checks and kernels, but no class, function or reference entry.
-PRIMITIVES = primitives.OPERATORS
+PRIMITIVES = primitives.OPERATORS + quantized.OPERATORS

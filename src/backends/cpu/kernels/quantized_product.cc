@@ -1,0 +1,288 @@
+// Products with quantised weights. The input is rounded to int8 in the weights' groups; each
+// group's dot product is exact, and the groups are scaled and added in order in f32. So a row's
+// result depends neither on the other rows nor on the threads.
+
+#include <algorithm>
+#include <bit>
+
+#include "backends/cpu/kernels/lookahead.h"
+#include "backends/cpu/kernels/quantized_dot.h"
+#include "backends/cpu/kernels/registration.h"
+#include "backends/cpu/kernels/transpose.h"
+#include "backends/cpu/thread_pool.h"
+#include "ops/args/primitive_quantized_linear.h"
+
+namespace infini::cpu {
+namespace {
+
+// The most rows that are multiplied while the weights stream by once.
+constexpr int kFewInputs = kRegisters == 32 ? 8 : 4;
+// The tile for more rows than that.
+constexpr int kTileRows = kRegisters == 32 ? 6 : 4;
+constexpr int kTileStrips = kRegisters == 32 ? 2 : 1;
+
+struct InputGroup {
+  std::int8_t values[kGroupSize];
+  float scale;
+  // See `GroupDots::kExcess`.
+  std::int32_t start;
+};
+
+INFINI_INLINE void StoreLowBytes(std::int8_t* to, IntVec v) {
+  using Bytes = std::int8_t __attribute__((vector_size(kLanes)));
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  // GCC would convert the lanes one by one.
+  const auto halves = std::bit_cast<__m128i>(Truncate(std::bit_cast<BitVec>(v) & 0xffU));
+  StoreAs(to, _mm_cvtsi128_si64(_mm_packus_epi16(halves, halves)));
+  static_assert(sizeof(Bytes) == sizeof(std::int64_t));
+#else
+  StoreAs(to, __builtin_convertvector(v, Bytes));
+#endif
+}
+
+// Lane `i` of the result is the largest of the lanes of `rows[i]`, which it uses up.
+template <int kBlock = kLanes / 2>
+INFINI_INLINE Vec MaxEach(Vec* rows) {
+  if constexpr (kBlock == 0) {
+    return rows[0];
+  } else {
+    INFINI_UNROLL
+    for (int i = 0; i < kBlock; ++i) {
+      rows[i] = Max(Shuffle<detail::EvenBlocks<kBlock>>(rows[i], rows[i + kBlock]),
+                    Shuffle<detail::OddBlocks<kBlock>>(rows[i], rows[i + kBlock]));
+    }
+    return MaxEach<kBlock / 2>(rows);
+  }
+}
+
+// Rounds up to `kLanes` groups, which then share the work across lanes.
+void RoundGroups(const float* from, Index count, int excess, InputGroup* to, Index stride) {
+  Vec partial[kLanes];
+  for (Index g = 0; g < kLanes; ++g) {
+    partial[g] = Vec{};
+    for (Index i = 0; i < kGroupSize && g < count; i += kLanes) {
+      partial[g] = Max(Abs(Load(from + g * kGroupSize + i)), partial[g]);
+    }
+  }
+  const Vec largest = MaxEach(partial);
+  const Vec inverses = largest >= kLeastMagnitude ? 127 / largest : Vec{};
+  for (Index g = 0; g < count; ++g) {
+    partial[g] = Vec{};
+    for (Index i = 0; i < kGroupSize; i += kLanes) {
+      const Vec rounded = Load(from + g * kGroupSize + i) * inverses[g] + kRounder;
+      StoreLowBytes(to[g * stride].values + i, std::bit_cast<IntVec>(rounded));
+      partial[g] += rounded - kRounder;
+    }
+  }
+  // A sum is NaN if its group holds NaN or infinity, and then so is the scale.
+  const Vec sums = SumEach(partial);
+  const Vec scales = largest * (1.0F / 127) + sums * 0;
+  const IntVec starts = __builtin_convertvector(Max(sums, Splat(-1e4F)), IntVec) * -excess;
+  for (Index g = 0; g < count; ++g) {
+    to[g * stride].scale = scales[g];
+    to[g * stride].start = starts[g];
+  }
+}
+
+// Rounds the rows of one tile to `to [groups, height]`. Rows past the end are zeros.
+void RoundTile(const Tensor& input, Index first_row, Index height, int excess, InputGroup* to) {
+  const Index groups = CeilDiv(Extent(input, 1), kGroupSize);
+  const bool is_ready = input.dtype() == DataType::kFloat32 && input.stride(1) == 1 &&
+                        Extent(input, 1) % kGroupSize == 0;
+  alignas(kCacheLine) float part[kLanes * kGroupSize];
+  for (Index row = first_row; row < first_row + height; ++row, ++to) {
+    if (row >= Extent(input, 0)) {
+      for (Index g = 0; g < groups; ++g) to[g * height] = {};
+      continue;
+    }
+    for (Index g = 0; g < groups; g += kLanes) {
+      const Index count = std::min(kLanes, groups - g);
+      const float* from = part;
+      if (is_ready) {
+        from = static_cast<const float*>(input.data()) + row * input.stride(0) + g * kGroupSize;
+      } else {
+        WidenPart(input, row, g * kGroupSize, count * kGroupSize, part);
+      }
+      RoundGroups(from, count, excess, to + g * height, height);
+    }
+  }
+}
+
+// One call, as its threads see it.
+struct Job {
+  const Tensor& input;
+  const char* weights;
+  const float* bias;
+  const Tensor& out;
+  Index groups;
+  Index strips;
+
+  // Writes the sums of one strip for `height` rows.
+  void Finish(const Vec* sums, Index first_row, Index height, Index strip) const {
+    const Index column = strip * kLanes;
+    const Index count = std::min(kLanes, Extent(out, 1) - column);
+    const Vec biases = bias != nullptr ? LoadFirst(bias + column, count) : Vec{};
+    const Index row_stride = out.stride(0);
+    const Index stride = out.stride(1);
+    const Index first = first_row * row_stride + column * stride;
+    height = std::min(height, Extent(out, 0) - first_row);
+    if (out.dtype() == DataType::kFloat32 && stride == 1 && count == kLanes) {
+      float* to = static_cast<float*>(out.data()) + first;
+      for (Index row = 0; row < height; ++row) Store(to + row * row_stride, sums[row] + biases);
+      return;
+    }
+    for (Index row = 0; row < height; ++row) {
+      float values[kLanes];
+      Store(values, sums[row] + biases);
+      Narrow(values, count, Address(out, first + row * row_stride), out.dtype(), stride);
+    }
+  }
+};
+
+// `results [kStrips, kRows]` from `inputs [groups, kRows]`. Calls `fetch(offset)` for each group,
+// with where it is in its strip.
+template <int kBits, int kRows, int kStrips, typename Fetch>
+INFINI_INLINE void MultiplyTile(const InputGroup* inputs, const char* const* strips, Index groups,
+                                Vec* results, Fetch fetch) {
+  using Dots = GroupDots<kBits>;
+  constexpr Index kBytes = PackedGroup<kBits>::kBytes;
+  Vec sums[kStrips * kRows];
+  INFINI_UNROLL
+  for (int i = 0; i < kStrips * kRows; ++i) sums[i] = Vec{};
+  for (Index offset = 0; offset < groups * kBytes; offset += kBytes, inputs += kRows) {
+    fetch(offset);
+    Dots dots[kStrips * kRows];
+    INFINI_UNROLL
+    for (int i = 0; i < kStrips * kRows; ++i) dots[i].Begin(inputs[i % kRows].start);
+    INFINI_UNROLL
+    for (int quad = 0; quad < kQuads; ++quad) {
+      IntVec factors[kStrips];
+      INFINI_UNROLL
+      for (int s = 0; s < kStrips; ++s) factors[s] = Dots::Factors(strips[s] + offset, quad);
+      INFINI_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        const IntVec input = IntVec{} + LoadAs<std::int32_t>(&inputs[row].values[Index{4} * quad]);
+        INFINI_UNROLL
+        for (int s = 0; s < kStrips; ++s) dots[s * kRows + row].Add(factors[s], input);
+      }
+    }
+    INFINI_UNROLL
+    for (int s = 0; s < kStrips; ++s) {
+      const Vec scales = PackedGroup<kBits>::Scales(strips[s] + offset);
+      INFINI_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        const int i = s * kRows + row;
+        sums[i] += ToFloats(dots[i].End(inputs[row].start)) * (scales * inputs[row].scale);
+      }
+    }
+  }
+  INFINI_UNROLL
+  for (int i = 0; i < kStrips * kRows; ++i) results[i] = sums[i];
+}
+
+// Memory sets the speed, so each thread reads its share once, as `kStreams` long streams.
+template <int kBits, int kRows, int kStreams>
+void MultiplyFew(const Job& job) {
+  constexpr Index kBytes = PackedGroup<kBits>::kBytes;
+  constexpr Index kAhead = 4096 / kStreams;
+  constexpr Index kLeastBytes = 32768;
+  LocalMemory memory;
+  auto* inputs = memory.Take<InputGroup>(job.groups * kRows);
+  RoundTile(job.input, 0, kRows, GroupDots<kBits>::kExcess, inputs);
+  const Index strip_bytes = job.groups * kBytes;
+  const Index least = CeilDiv(kLeastBytes, kStreams * strip_bytes + 1);
+  ParallelTapered(CeilDiv(job.strips, kStreams), least, [&](Index begin, Index end) {
+    const Index spacing = end - begin;
+    for (Index first = begin * kStreams; first < begin * kStreams + spacing; ++first) {
+      const char* strips[kStreams];
+      for (int s = 0; s < kStreams; ++s) {
+        strips[s] = job.weights + std::min(first + s * spacing, job.strips - 1) * strip_bytes;
+      }
+      Vec sums[kStreams * kRows];
+      const auto fetch = [&](Index offset) __attribute__((always_inline)) {
+        INFINI_UNROLL
+        for (Index line = 0; line < kBytes; line += kCacheLine) {
+          INFINI_UNROLL
+          for (int s = 0; s < kStreams; ++s) Prefetch(strips[s], offset + line + kAhead);
+        }
+      };
+      MultiplyTile<kBits, kRows, kStreams>(inputs, strips, job.groups, sums, fetch);
+      for (Index s = 0; s < kStreams && first + s * spacing < job.strips; ++s) {
+        job.Finish(sums + s * kRows, 0, kRows, first + s * spacing);
+      }
+    }
+  });
+}
+
+// Multiplies the tiles [begin, end) of the input by the `kTileStrips` strips from `first` on.
+template <int kBits>
+void MultiplyPanel(const Job& job, const InputGroup* inputs, Index begin, Index end, Index first) {
+  constexpr Index kBytes = PackedGroup<kBits>::kBytes;
+  const Index strip_bytes = job.groups * kBytes;
+  const char* strips[kTileStrips];
+  for (int s = 0; s < kTileStrips; ++s) {
+    strips[s] = job.weights + std::min(first + s, job.strips - 1) * strip_bytes;
+  }
+  // The next panel arrives meanwhile, two lines a group.
+  Index upcoming = kTileStrips * strip_bytes;
+  const Index step = std::min(kCacheLine, CeilDiv(kTileStrips * kBytes, 2 * (end - begin)));
+  const auto fetch = [&](Index /*offset*/) __attribute__((always_inline)) {
+    Prefetch(strips[0], upcoming);
+    Prefetch(strips[0], upcoming + step);
+    upcoming += 2 * step;
+  };
+  for (Index tile = begin; tile < end; ++tile) {
+    Vec sums[kTileStrips * kTileRows];
+    MultiplyTile<kBits, kTileRows, kTileStrips>(inputs + tile * kTileRows * job.groups, strips,
+                                                job.groups, sums, fetch);
+    for (Index s = 0; s < kTileStrips && first + s < job.strips; ++s) {
+      job.Finish(sums + s * kTileRows, tile * kTileRows, kTileRows, first + s);
+    }
+  }
+}
+
+template <int kBits>
+void MultiplyMany(const Job& job, rt::Launch& launch) {
+  // This much of the input stays in the level-2 cache while the weights pass.
+  constexpr Index kBandBytes = Index{512} << 10;
+  const Index tiles = CeilDiv(Extent(job.input, 0), kTileRows);
+  const Index tile_size = kTileRows * job.groups;
+  auto* inputs = launch.Scratch<InputGroup>(tiles * tile_size);
+  ParallelFor(tiles, tile_size * kGroupSize, [&](Index begin, Index end) {
+    for (Index tile = begin; tile < end; ++tile) {
+      RoundTile(job.input, tile * kTileRows, kTileRows, GroupDots<kBits>::kExcess,
+                inputs + tile * tile_size);
+    }
+  });
+  const Index bands =
+      std::min(tiles, tiles * tile_size * Index{sizeof(InputGroup)} / kBandBytes + 1);
+  const Index panels = CeilDiv(job.strips, kTileStrips);
+  ParallelTapered(bands * panels, 1, [&](Index begin, Index end) {
+    for (Index i = begin; i < end; ++i) {
+      const Index band = i / panels;
+      MultiplyPanel<kBits>(job, inputs, band * tiles / bands, (band + 1) * tiles / bands,
+                           i % panels * kTileStrips);
+    }
+  });
+}
+
+void QuantizedLinear(const ops::PrimitiveQuantizedLinearArgs& args, rt::Launch& launch) {
+  const Job job{.input = args.input,
+                .weights = static_cast<const char*>(args.packed.data()),
+                .bias = args.bias ? AsFloats(*args.bias, launch) : nullptr,
+                .out = args.out,
+                .groups = CeilDiv(Extent(args.input, 1), kGroupSize),
+                .strips = CeilDiv(Extent(args.out, 1), kLanes)};
+  const Index rows = Extent(args.input, 0);
+  VisitBits(args.bits, [&]<int kBits>() {
+    if (rows == 1) return MultiplyFew<kBits, 1, 4>(job);
+    if (rows <= kFewInputs / 2) return MultiplyFew<kBits, kFewInputs / 2, 2>(job);
+    if (rows <= kFewInputs) return MultiplyFew<kBits, kFewInputs, 1>(job);
+    MultiplyMany<kBits>(job, launch);
+  });
+}
+
+const Registration<QuantizedLinear> kQuantizedLinear;
+
+}  // namespace
+}  // namespace infini::cpu
