@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from infini.llm import Model
 from support.batches import decode_logits
-from support.checkpoints import random_tokens
+from support.checkpoints import FAMILIES, random_tokens
 from support.device_models import (
+    assert_family_runs,
     assert_gives_everything_back,
     assert_within_rounding,
     opened_devices,
@@ -25,6 +26,11 @@ def folder(tmp_path_factory):
 @pytest.mark.parametrize("tp", [1, 2])
 def test_logits_are_the_cpu_s_within_rounding(folder, tp):
     assert_within_rounding(folder, "ascend", tp, lambda model: model.logits(random_tokens(140)))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_family_is_the_cpu_s_within_rounding(tmp_path, family):
+    assert_family_runs(tmp_path, family, "ascend")
 
 
 def test_a_batch_decodes_as_on_the_cpu(folder):

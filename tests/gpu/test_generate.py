@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from infini.llm import Model
 from support.batches import batch_logits, decode_logits, new_sequences
-from support.checkpoints import random_tokens
+from support.checkpoints import FAMILIES, random_tokens
 from support.device_models import (
+    assert_family_runs,
     assert_gives_everything_back,
     assert_within_rounding,
     opened_devices,
@@ -51,6 +52,12 @@ def test_logits_are_the_cpu_s_within_rounding(folder, device, tp):
 
     devices_of(device, tp)
     assert_within_rounding(folder, device, tp, logits_of)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_family_is_the_cpu_s_within_rounding(tmp_path, family, device):
+    devices_of(device, RANKS)
+    assert_family_runs(tmp_path, family, device)
 
 
 def test_replays_are_right_across_a_bucket_and_a_growth_of_the_cache(standin, folder, device):

@@ -51,12 +51,22 @@ def test_truncated_and_missing_files(folder, name):
         Model.load(folder).generate("Hi")
 
 
-def test_a_missing_shard(tmp_path):
+def test_a_truncated_or_missing_shard(tmp_path):
     save_llama(tmp_path, max_shard_size="100KB")
     shard = next(tmp_path.glob("model-00002-*"))
+    shard.write_bytes(shard.read_bytes()[:-1])
+    with pytest.raises(ValueError, match=f"{shard.name} is truncated"):
+        Model.load(tmp_path)
     shard.unlink()
     with pytest.raises(FileNotFoundError, match=shard.name):
         Model.load(tmp_path)
+
+
+def test_only_pickled_weights(folder):
+    torch.save(load_file(folder / "model.safetensors"), folder / "pytorch_model.bin")
+    (folder / "model.safetensors").unlink()
+    with pytest.raises(FileNotFoundError, match=r"no model\.safetensors.*pickled weights"):
+        Model.load(folder)
 
 
 def test_an_integer_tensor(folder):

@@ -5,7 +5,13 @@ import pytest
 import torch
 from infini.llm import Model
 from safetensors.torch import load_file, save_file
-from support.checkpoints import edit_json, random_tokens, reference_logits, save_llama
+from support.checkpoints import (
+    assert_matches,
+    edit_json,
+    random_tokens,
+    reference_logits,
+    save_llama,
+)
 
 LLAMA3 = {
     "rope_type": "llama3",
@@ -25,13 +31,6 @@ VARIANTS = {
     "llama3_rotary": {"rope_parameters": LLAMA3 | {"rope_theta": 5e5}},
     "linear_rotary": {"rope_parameters": {"rope_type": "linear", "factor": 4.0, "rope_theta": 1e3}},
 }
-
-
-def assert_matches(model, reference, count=70):
-    tokens = random_tokens(count)
-    logits = model.logits(tokens)
-    assert logits.dtype == np.float32
-    np.testing.assert_allclose(logits, reference_logits(reference, tokens), rtol=0, atol=1e-3)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

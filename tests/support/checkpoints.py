@@ -3,10 +3,14 @@
 import functools
 import json
 
+import numpy as np
 import pytest
 import tokenizers
 import torch
 
+from support.chatglm import save_as_chatglm
+
+FAMILIES = ["llama", "qwen2", "qwen3", "glm", "glm4", "chatglm"]
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 # No size divides evenly among 2, 3 and 4 ranks.
@@ -21,6 +25,7 @@ SMALL = {
     "max_position_embeddings": 1200,
     "bos_token_id": None,
     "eos_token_id": None,
+    "pad_token_id": None,
 }
 SPECIAL_TOKENS = ["<s>", "<turn>", "<end>"]
 CHAT_TEMPLATE = """{{ bos_token }}
@@ -35,17 +40,26 @@ CHAT_TEMPLATE = """{{ bos_token }}
 
 
 def save_llama(folder, dtype=torch.float32, max_shard_size="1GB", **config):
+    return save_family(folder, "llama", dtype, max_shard_size, **config)
+
+
+def save_family(folder, family, dtype=torch.float32, max_shard_size="1GB", **config):
     """Saves a random model, and returns it in f32."""
     import transformers
 
     torch.manual_seed(0)
-    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(**SMALL | config)).eval()
+    model_type = "glm" if family == "chatglm" else family
+    settings = transformers.AutoConfig.for_model(model_type, **SMALL | config)
+    model = transformers.AutoModelForCausalLM.from_config(settings).eval()
     with torch.no_grad():
         for name, parameter in model.named_parameters():
             # Large enough that attention is far from uniform, and every norm and bias matters.
             parameter.normal_(1 if "norm" in name else 0, 0.2)
             parameter.data = parameter.to(dtype)
-    model.save_pretrained(folder, max_shard_size=max_shard_size)
+    if family == "chatglm":
+        save_as_chatglm(folder, model)
+    else:
+        model.save_pretrained(folder, max_shard_size=max_shard_size)
     return model.float()
 
 
@@ -84,6 +98,13 @@ def random_tokens(count, seed=0):
 @torch.no_grad()
 def reference_logits(model, token_ids):
     return model(torch.tensor([token_ids])).logits[0].numpy()
+
+
+def assert_matches(model, reference, count=70):
+    tokens = random_tokens(count)
+    logits = model.logits(tokens)
+    assert logits.dtype == np.float32
+    np.testing.assert_allclose(logits, reference_logits(reference, tokens), rtol=0, atol=1e-3)
 
 
 def assert_greedy(model, prompt, token_ids):

@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from infini.llm import Model
 
-from support.checkpoints import edit_json, save_llama, save_tokenizer
+from support.batches import decode_logits
+from support.checkpoints import edit_json, random_tokens, save_family, save_llama, save_tokenizer
 
 TRACE = "[INFINI_OPS_TRACE_CALLS] "
 OPENED_DEVICES = """
@@ -43,6 +44,18 @@ def assert_within_rounding(folder, device, tp, logits_of):
     error = logits_of(model) - exact
     assert np.linalg.norm(error) < 1.5 * np.linalg.norm(rounding)
     assert np.linalg.norm(error, axis=-1).max() < 3 * np.linalg.norm(rounding, axis=-1).max()
+
+
+def assert_family_runs(folder, family, device):
+    """A prompt and decode steps on two ranks, which share one KV head."""
+    shape = {"hidden_size": 64, "num_attention_heads": 4, "num_key_value_heads": 1, "head_dim": 64}
+    save_family(folder, family, torch.bfloat16, **shape)
+    text = random_tokens(20)
+
+    def logits_of(model):
+        return np.concatenate([model.logits(text), decode_logits(model, [text], 4)[0]])
+
+    assert_within_rounding(folder, device, 2, logits_of)
 
 
 def traced_generation(folder, device, prompt, count):

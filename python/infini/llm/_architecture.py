@@ -1,5 +1,6 @@
 """A model in the decoder's terms, which no longer depend on its family."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -17,7 +18,10 @@ class Architecture:
     vocabulary: int
     context: int
     norm_epsilon: float
+    # One for each rotated pair, which may cover only the start of a head.
     rotary_frequencies: list[float]
+    # Pairs are neighbours, not half the rotated width apart.
+    rotary_interleaved: bool
     tied_head: bool
     # The roles of the projections that have a bias.
     biased: frozenset[str]
@@ -29,17 +33,24 @@ class Architecture:
             "query": (queries, self.width),
             "key": (keys, self.width),
             "value": (keys, self.width),
+            "query_norm": (self.head_size,),
+            "key_norm": (self.head_size,),
             "output": (self.width, queries),
+            "attention_output_norm": (self.width,),
             "mlp_norm": (self.width,),
             "gate": (self.mlp_width, self.width),
             "up": (self.mlp_width, self.width),
             "down": (self.width, self.mlp_width),
+            "mlp_output_norm": (self.width,),
         }
 
 
 @dataclass(frozen=True)
 class TensorNames:
-    """What a family calls each role, less `.weight` or `.bias`."""
+    """What a family calls each of its roles, less `.weight` or `.bias`.
+
+    Roles with the same name are fused: their rows follow one another, in the order of `layer`.
+    """
 
     embedding: str
     final_norm: str
@@ -47,14 +58,17 @@ class TensorNames:
     layer_prefix: str
     layer: Mapping[str, str]
 
-    def tensors(self, model: Architecture) -> Iterator[tuple[str, str, Shape]]:
-        """The role, name and shape of every tensor."""
-        yield "embedding", f"{self.embedding}.weight", (model.vocabulary, model.width)
+    def tensors(self, model: Architecture) -> Iterator[tuple[str, dict[str, Shape]]]:
+        """The name of every tensor, with the role and shape of each of its parts."""
+        yield f"{self.embedding}.weight", {"embedding": (model.vocabulary, model.width)}
+        shapes = model.layer_shapes()
         for index in range(model.layers):
-            for role, shape in model.layer_shapes().items():
-                name = f"{self.layer_prefix}.{index}.{self.layer[role]}"
-                yield f"{index}.{role}", f"{name}.weight", shape
+            parts: dict[str, dict[str, Shape]] = defaultdict(dict)
+            for role, suffix in self.layer.items():
+                name = f"{self.layer_prefix}.{index}.{suffix}"
+                parts[f"{name}.weight"][f"{index}.{role}"] = shapes[role]
                 if role in model.biased:
-                    yield f"{index}.{role}.bias", f"{name}.bias", shape[:1]
-        yield "final_norm", f"{self.final_norm}.weight", (model.width,)
-        yield "head", f"{self.head}.weight", (model.vocabulary, model.width)
+                    parts[f"{name}.bias"][f"{index}.{role}.bias"] = shapes[role][:1]
+            yield from parts.items()
+        yield f"{self.final_norm}.weight", {"final_norm": (model.width,)}
+        yield f"{self.head}.weight", {"head": (model.vocabulary, model.width)}

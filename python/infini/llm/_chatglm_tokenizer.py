@@ -21,8 +21,6 @@ _SPELLED_MARKER = "|".join(re.escape(marker) for marker in _MARKERS if not marke
 
 class ChatGlmTokenizer:
     has_template = True
-    # An answer opens with a line for a tool's name, which is otherwise empty.
-    pads_answers = True
 
     def __init__(self, files: Files) -> None:
         self._files = files

@@ -1,7 +1,8 @@
 """Finds each weight's bytes in the safetensors files. The decoder reads them itself."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from safetensors import SafetensorError, safe_open
@@ -12,7 +13,8 @@ from ._settings import Settings
 
 _SINGLE = "model.safetensors"
 _INDEX = "model.safetensors.index.json"
-_DTYPES = {"F32": ("float32", 4), "F16": ("float16", 2), "BF16": ("bfloat16", 2)}
+_DTYPES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
+_SIZES = {"float32": 4, "float16": 2, "bfloat16": 2}
 # Older checkpoints store what follows from the config.
 _DERIVED = (".inv_freq",)
 
@@ -37,23 +39,32 @@ def tensors_by_role(
         if embedding not in stored:
             stored[embedding] = stored.pop(f"{names.head}.weight")
 
-    by_role = {}
-    for role, name, shape in names.tensors(model):
+    by_role: dict[str, StoredTensor] = {}
+    for name, parts in names.tensors(model):
         tensor = stored.pop(name, None)
         if tensor is None:
-            if role == "head" and model.tied_head:
+            if "head" in parts and model.tied_head:
                 continue
             raise ValueError(f"model {files.name} has no tensor {name}")
+        shapes = list(parts.values())
+        shape = (sum(part[0] for part in shapes), *shapes[0][1:])
         if tensor.shape != shape:
             raise ValueError(
                 f"{tensor.path}: {name} must have shape {list(shape)} according to {CONFIG}, "
                 f"but has {list(tensor.shape)}"
             )
-        by_role[role] = tensor
+        by_role.update(_split(tensor, parts))
     for name, tensor in stored.items():
         if not name.endswith(_DERIVED):
             raise ValueError(f"{tensor.path}: {name} is not part of the model in {CONFIG}")
     return by_role
+
+
+def _split(tensor: StoredTensor, parts: dict[str, Shape]) -> Iterator[tuple[str, StoredTensor]]:
+    offset = tensor.offset
+    for role, shape in parts.items():
+        yield role, replace(tensor, offset=offset, shape=shape)
+        offset += _SIZES[tensor.dtype] * math.prod(shape)
 
 
 def _weight_files(files: Files) -> list[Path]:
@@ -86,7 +97,7 @@ def _list_tensors(path: Path) -> dict[str, StoredTensor]:
             raise NotImplementedError(
                 f"{path}: {name} is stored as {code}; only {', '.join(_DTYPES)} are supported"
             )
-        dtype, size = _DTYPES[code]
-        offset -= size * math.prod(shape)
+        dtype = _DTYPES[code]
+        offset -= _SIZES[dtype] * math.prod(shape)
         tensors[name] = StoredTensor(path, offset, dtype, shape)
     return tensors

@@ -1,81 +1,224 @@
 """The model families: how each spells its config and names its tensors."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from . import _rotary
 from ._architecture import Architecture, TensorNames
 from ._settings import Settings
 
-_LLAMA_NAMES = TensorNames(
-    embedding="model.embed_tokens",
-    final_norm="model.norm",
-    head="lm_head",
-    layer_prefix="model.layers",
-    layer={
-        "attention_norm": "input_layernorm",
-        "query": "self_attn.q_proj",
-        "key": "self_attn.k_proj",
-        "value": "self_attn.v_proj",
-        "output": "self_attn.o_proj",
-        "mlp_norm": "post_attention_layernorm",
-        "gate": "mlp.gate_proj",
-        "up": "mlp.up_proj",
-        "down": "mlp.down_proj",
-    },
-)
 _LARGEST_HEAD = 1 << 16
+_QKV = ("query", "key", "value")
 
 
-def _llama(config: Settings) -> Architecture:
-    config.choice("hidden_act", "silu", "swish")
-    config.choice("is_causal", True)
-    width, heads = config.count("hidden_size"), config.count("num_attention_heads")
-    kv_heads = config.count("num_key_value_heads", heads)
-    if heads % kv_heads:
-        raise ValueError(
-            f"{config.origin}: num_key_value_heads must divide num_attention_heads ({heads}), "
-            f"but is {kv_heads}"
-        )
-    head_size = config.count("head_dim", width // heads)
-    if head_size % 2 or head_size > _LARGEST_HEAD:
-        raise ValueError(
-            f"{config.origin}: head_dim must be even, up to {_LARGEST_HEAD}, but is {head_size}"
-        )
-    context = config.count("max_position_embeddings", 2048)
-    if config.count("sliding_window", context) < context:
-        config.choice("sliding_window", None)
-    biased: set[str] = set()
-    if config.choice("attention_bias", False, True):
-        biased |= {"query", "key", "value", "output"}
-    if config.choice("mlp_bias", False, True):
-        biased |= {"gate", "up", "down"}
-    return Architecture(
-        layers=config.count("num_hidden_layers"),
-        width=width,
-        mlp_width=config.count("intermediate_size"),
-        heads=heads,
-        kv_heads=kv_heads,
-        head_size=head_size,
-        vocabulary=config.count("vocab_size"),
-        context=context,
-        norm_epsilon=config.real("rms_norm_eps", 1e-6),
-        rotary_frequencies=_rotary.frequencies(config, head_size, context),
-        tied_head=config.choice("tie_word_embeddings", False, True),
-        biased=frozenset(biased),
-    )
+@dataclass(frozen=True)
+class _Keys:
+    """What a family's config calls each number."""
+
+    layers: str = "num_hidden_layers"
+    mlp_width: str = "intermediate_size"
+    kv_heads: str = "num_key_value_heads"
+    head_size: str = "head_dim"
+    vocabulary: str = "vocab_size"
+    context: str = "max_position_embeddings"
+    norm_epsilon: str = "rms_norm_eps"
+    rotary_base_factor: str | None = None
+    # What says whether `sliding_window` counts, if it does not always.
+    window_switch: str | None = None
 
 
-_FAMILIES: dict[str, tuple[Callable[[Settings], Architecture], TensorNames]] = {
-    "llama": (_llama, _LLAMA_NAMES),
+@dataclass(frozen=True)
+class _Family:
+    names: TensorNames
+    keys: _Keys = _Keys()
+    # What an absent key means.
+    defaults: Mapping[str, object] = field(default_factory=dict)
+    # The options of which only one value is implemented.
+    fixed: Mapping[str, object] = field(default_factory=dict)
+    # The projections that have a bias always, and those that have one if a key says so.
+    biased: tuple[str, ...] = ()
+    biased_if: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # GLM rotates neighbouring pairs, and only the start of a head.
+    glm_rotary: bool = False
+
+
+def _with_roles(names: TensorNames, **layer: str) -> TensorNames:
+    return replace(names, layer={**names.layer, **layer})
+
+
+_LLAMA = _Family(
+    TensorNames(
+        embedding="model.embed_tokens",
+        final_norm="model.norm",
+        head="lm_head",
+        layer_prefix="model.layers",
+        layer={
+            "attention_norm": "input_layernorm",
+            "query": "self_attn.q_proj",
+            "key": "self_attn.k_proj",
+            "value": "self_attn.v_proj",
+            "output": "self_attn.o_proj",
+            "mlp_norm": "post_attention_layernorm",
+            "gate": "mlp.gate_proj",
+            "up": "mlp.up_proj",
+            "down": "mlp.down_proj",
+        },
+    ),
+    fixed={"rope_interleaved": False},
+    biased_if={"attention_bias": (*_QKV, "output"), "mlp_bias": ("gate", "up", "down")},
+)
+_QWEN2 = _Family(
+    _LLAMA.names,
+    _Keys(window_switch="use_sliding_window"),
+    defaults={"max_position_embeddings": 32768},
+    biased=_QKV,
+)
+_QWEN3 = _Family(
+    _with_roles(_LLAMA.names, query_norm="self_attn.q_norm", key_norm="self_attn.k_norm"),
+    _QWEN2.keys,
+    defaults={**_QWEN2.defaults, "head_dim": 128},
+    biased_if={"attention_bias": (*_QKV, "output")},
+)
+_GLM = _Family(
+    _with_roles(_LLAMA.names, gate="mlp.gate_up_proj", up="mlp.gate_up_proj"),
+    defaults={
+        "num_key_value_heads": 2,
+        "head_dim": 128,
+        "max_position_embeddings": 131072,
+        "rms_norm_eps": 1.5625e-7,
+        "attention_bias": True,
+        "partial_rotary_factor": 0.5,
+    },
+    biased_if={"attention_bias": _QKV},
+    glm_rotary=True,
+)
+_GLM4 = replace(
+    _GLM,
+    names=_with_roles(
+        _GLM.names,
+        attention_output_norm="post_self_attn_layernorm",
+        mlp_output_norm="post_mlp_layernorm",
+    ),
+)
+_CHATGLM = _Family(
+    TensorNames(
+        embedding="transformer.embedding.word_embeddings",
+        final_norm="transformer.encoder.final_layernorm",
+        head="transformer.output_layer",
+        layer_prefix="transformer.encoder.layers",
+        layer={
+            "attention_norm": "input_layernorm",
+            **dict.fromkeys(_QKV, "self_attention.query_key_value"),
+            "output": "self_attention.dense",
+            "mlp_norm": "post_attention_layernorm",
+            **dict.fromkeys(("gate", "up"), "mlp.dense_h_to_4h"),
+            "down": "mlp.dense_4h_to_h",
+        },
+    ),
+    _Keys(
+        layers="num_layers",
+        mlp_width="ffn_hidden_size",
+        kv_heads="multi_query_group_num",
+        head_size="kv_channels",
+        vocabulary="padded_vocab_size",
+        context="seq_length",
+        norm_epsilon="layernorm_epsilon",
+        rotary_base_factor="rope_ratio",
+    ),
+    defaults={
+        "multi_query_attention": False,
+        "multi_query_group_num": 1,
+        "kv_channels": 128,
+        "layernorm_epsilon": 1e-5,
+        "partial_rotary_factor": 0.5,
+    },
+    fixed={
+        "position_encoding_2d": False,
+        "quantization_bit": 0,
+        # Without it, the fused rows are ordered head by head.
+        "multi_query_attention": True,
+        "add_bias_linear": False,
+        "apply_residual_connection_post_layernorm": False,
+        "original_rope": True,
+        "post_layer_norm": True,
+        "pre_seq_len": None,
+        "rmsnorm": True,
+    },
+    biased_if={"add_qkv_bias": _QKV},
+    glm_rotary=True,
+)
+_FAMILIES = {
+    "llama": _LLAMA,
+    "qwen2": _QWEN2,
+    "qwen3": _QWEN3,
+    "glm": _GLM,
+    "glm4": _GLM4,
+    "chatglm": _CHATGLM,
 }
 
 
 def describe(config: Settings) -> tuple[Architecture, TensorNames]:
     if config.get("model_type") is None:
         raise ValueError(f"{config.origin}: model_type is missing")
-    read, names = _FAMILIES[config.choice("model_type", *_FAMILIES)]
+    family = _FAMILIES[config.choice("model_type", *_FAMILIES)]
     if config.get("quantization_config"):
         raise NotImplementedError(
             f"{config.origin}: quantization_config is not supported; use unquantised weights"
         )
-    return read(config), names
+    config = config.with_defaults(family.defaults)
+    config.choice("hidden_act", "silu", "swish")
+    config.choice("is_causal", True)
+    for key, value in family.fixed.items():
+        config.choice(key, value)
+    model = _architecture(config, family)
+    _require_full_attention(config, family.keys, model.context)
+    return model, family.names
+
+
+def _architecture(config: Settings, family: _Family) -> Architecture:
+    keys = family.keys
+    width, heads = config.count("hidden_size"), config.count("num_attention_heads")
+    kv_heads = config.count(keys.kv_heads, heads)
+    if heads % kv_heads:
+        raise ValueError(
+            f"{config.origin}: {keys.kv_heads} must divide num_attention_heads ({heads}), "
+            f"but is {kv_heads}"
+        )
+    head_size = config.count(keys.head_size, width // heads)
+    if head_size % 2 or head_size > _LARGEST_HEAD:
+        raise ValueError(
+            f"{config.origin}: {keys.head_size} must be even, up to {_LARGEST_HEAD}, "
+            f"but is {head_size}"
+        )
+    context = config.count(keys.context, 2048)
+    base_factor = config.positive(keys.rotary_base_factor, 1) if keys.rotary_base_factor else 1
+    switched_on = (
+        roles for key, roles in family.biased_if.items() if config.choice(key, False, True)
+    )
+    return Architecture(
+        layers=config.count(keys.layers),
+        width=width,
+        mlp_width=config.count(keys.mlp_width),
+        heads=heads,
+        kv_heads=kv_heads,
+        head_size=head_size,
+        vocabulary=config.count(keys.vocabulary),
+        context=context,
+        norm_epsilon=config.real(keys.norm_epsilon, 1e-6),
+        rotary_frequencies=_rotary.frequencies(
+            config, head_size, context, partial=family.glm_rotary, base_factor=base_factor
+        ),
+        rotary_interleaved=family.glm_rotary,
+        tied_head=config.choice("tie_word_embeddings", False, True),
+        biased=frozenset(family.biased).union(*switched_on),
+    )
+
+
+def _require_full_attention(config: Settings, keys: _Keys, context: int) -> None:
+    if keys.window_switch:
+        config.choice(keys.window_switch, False)
+    elif config.count("sliding_window", context) < context:
+        config.choice("sliding_window", None)
+    kinds = config.get("layer_types", [])
+    for kind in kinds if isinstance(kinds, list) else [kinds]:
+        Settings(config.origin, {"layer_types": kind}).choice("layer_types", "full_attention")

@@ -18,7 +18,6 @@ _VOCABULARY = "tokenizer.json"
 
 class JsonTokenizer:
     turn_end_token_ids: frozenset[int] = frozenset()
-    pads_answers = False
 
     def __init__(self, files: Files) -> None:
         self._files = files

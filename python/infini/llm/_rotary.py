@@ -8,20 +8,28 @@ from numpy.typing import NDArray
 from ._settings import Settings
 
 
-def frequencies(config: Settings, head_size: int, context: int) -> list[float]:
+def frequencies(
+    config: Settings, head_size: int, context: int, *, partial: bool, base_factor: float
+) -> list[float]:
+    """One for each rotated pair. Unless `partial`, the whole head must be rotated."""
     # Transformers 5 nests everything under the second key; older versions only the scaling.
     rotary = config.section("rope_scaling" if config.get("rope_scaling") else "rope_parameters")
-    for settings in (config, rotary):
-        settings.choice("partial_rotary_factor", 1.0)
-    config.choice("rope_interleaved", False)
     for key, value in rotary.values.items():
         if isinstance(value, dict):
             raise NotImplementedError(
                 f"{rotary.origin}: settings by layer ({key}) are not supported"
             )
 
-    base = rotary.positive("rope_theta", config.positive("rope_theta", 10000.0))
-    exponents = np.arange(0, head_size, 2, dtype=np.float32) / head_size
+    share = "partial_rotary_factor"
+    if not partial:
+        for settings in (config, rotary):
+            settings.choice(share, 1.0)
+    width = int(head_size * rotary.real(share, config.real(share, 1.0, highest=1), highest=1))
+    if width < 2:
+        raise ValueError(f"{config.origin}: {share} leaves none of a head of {head_size} to rotate")
+
+    base = base_factor * rotary.positive("rope_theta", config.positive("rope_theta", 10000.0))
+    exponents = np.arange(0, width, 2, dtype=np.float32) / width
     values: NDArray[np.floating] = 1 / np.power(base, exponents, dtype=np.float64).astype(
         np.float32
     )

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -33,6 +33,9 @@ class Settings:
 
     def get(self, key: str, default: Any = None) -> Any:
         return self.values.get(key, default)
+
+    def with_defaults(self, defaults: Mapping[str, object]) -> "Settings":
+        return Settings(self.origin, {**defaults, **self.values})
 
     def section(self, key: str) -> "Settings":
         return Settings(f"{self.origin}: {key}", self.get(key, {}))

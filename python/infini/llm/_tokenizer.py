@@ -16,8 +16,11 @@ class Tokenizer:
 
     def __init__(self, files: Files) -> None:
         self._format: JsonTokenizer | ChatGlmTokenizer = JsonTokenizer(files)
-        if not self.exists and Settings.read(files.find(CONFIG)).get("model_type") == "chatglm":
+        family = Settings.read(files.find(CONFIG)).get("model_type")
+        if not self.exists and family == "chatglm":
             self._format = ChatGlmTokenizer(files)
+        # GLM opens an answer with a line for a tool's name, which is otherwise empty.
+        self.pads_answers = family in ("chatglm", "glm", "glm4")
 
     @property
     def exists(self) -> bool:
@@ -36,11 +39,6 @@ class Tokenizer:
     def turn_end_token_ids(self) -> frozenset[int]:
         """What ends an answer in a built-in chat format, which no config lists."""
         return self._format.turn_end_token_ids
-
-    @property
-    def pads_answers(self) -> bool:
-        """Whether the white space that opens an answer belongs to the chat format."""
-        return self._format.pads_answers
 
     def encode(self, text: str, *, raw: bool, context: int) -> list[int]:
         """Unless `raw`, the text is a user's turn in the chat template, if there is one."""
