@@ -1,8 +1,4 @@
-add_library(limits MODULE limits.cc)
-target_link_libraries(limits PRIVATE infini_private)
-target_compile_options(limits PRIVATE -march=native -ffp-contract=fast)
-
-add_custom_target(benchmarks DEPENDS limits)
+add_custom_target(benchmarks)
 
 # One program for each MPI, built as the backend for that MPI is.
 foreach(mpi ompi mpich)

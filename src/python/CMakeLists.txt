@@ -8,3 +8,5 @@ target_link_libraries(_core PRIVATE infini_private infinillm infiniops infiniccl
 set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/lib)
 install(TARGETS _core LIBRARY DESTINATION .)
 install(DIRECTORY ${INFINI_GENERATED_DIR}/python/ DESTINATION .)
+
+add_subdirectory(limits)

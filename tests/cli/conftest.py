@@ -33,9 +33,9 @@ def start():
     """Starts the command as a process, with pipes."""
     processes = []
 
-    def start(*arguments, **environment):
+    def start(*arguments, stdin=subprocess.PIPE, **environment):
         command = [sys.executable, "-m", "infini", *map(str, arguments)]
-        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        pipes = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         # A background job ignores Ctrl-C, and its children would too unless it has a handler.
         previous = signal.signal(signal.SIGINT, signal.default_int_handler)
         processes.append(subprocess.Popen(command, env=os.environ | environment, **pipes))

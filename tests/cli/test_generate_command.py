@@ -25,6 +25,15 @@ def test_json_is_all_that_is_printed(run, checkpoint):
     }
 
 
+def test_several_prompts_are_answered_in_order(run, checkpoint):
+    prompts, flags = ["Hi", "And you?"], ["--model", checkpoint, "--max-new-tokens=7"]
+    model = Model.load(checkpoint)
+    texts = [model.generate(prompt, max_new_tokens=7).finish() for prompt in prompts]
+    assert run("generate", *prompts, *flags)[:2] == (0, "\n\n".join(texts) + "\n")
+    lines = run("generate", *flags, "--json", *prompts)[1].splitlines()
+    assert [json.loads(line)["text"] for line in lines] == texts
+
+
 def test_text_goes_to_stdout_and_rates_to_stderr(start, checkpoint):
     process = start("generate", "--model", checkpoint, "--tp=2", "--max-new-tokens=20")
     out, err = process.communicate("Hé\r\nyou\r\n".encode("utf-8-sig"))
@@ -53,6 +62,8 @@ def test_a_closed_pipe_in_an_ascii_locale_ends_quietly(start, checkpoint):
     ("arguments", "cause"),
     [
         ([""], "prompt is empty"),
+        (["Hi", ""], "prompt 2 of 2 is empty"),
+        (["Hi", "--kv-dtype=int4"], "kv_dtype"),
         (["Hi", "--temperature=nan"], "temperature"),
         (["Hi", "--top-p=-1"], "top_p"),
         (["Hi", "--top-k=many"], "--top-k"),

@@ -107,7 +107,7 @@ def test_bad_load_arguments_are_refused_before_the_weights(folder, arguments, er
         ([-1], ValueError, "from 0 to 262"),
         ([2**70], ValueError, "from 0 to 262"),
         ([1.0], TypeError, "must be an integer"),
-        ([[1]], TypeError, "must be an integer"),
+        ([1, [2]], TypeError, "must be an integer"),
         (None, TypeError, "sequence of token ids"),
         ([1] * 1201, ValueError, "1201 tokens.*context of 1200"),
     ],

@@ -13,20 +13,23 @@ from typing import NoReturn
 
 from infini import __version__
 
-from . import doctor, generate, selftest
+from . import bench, chat, doctor, generate, selftest
+from .console import report
 
-_COMMANDS = {"generate": generate, "doctor": doctor, "selftest": selftest}
+_COMMANDS = {
+    "generate": generate,
+    "chat": chat,
+    "bench": bench,
+    "doctor": doctor,
+    "selftest": selftest,
+}
 _EXPECTED_ERRORS = (ImportError, MemoryError, OSError, RuntimeError, TypeError, ValueError)
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        _report("error", f"{message} (see `{self.prog} --help`)")
+        report("error", f"{message} (see `{self.prog} --help`)")
         self.exit(2)
-
-
-def _report(level: str, message: object) -> None:
-    print(f"infini: {level}:", *str(message).split(), file=sys.stderr)
 
 
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -43,7 +46,7 @@ def run(argv: Sequence[str] | None, interrupted: Callable[[], bool]) -> int:
     arguments = _parse(argv)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _report("warning", message)
+            warnings.showwarning = lambda message, *_, **__: report("warning", message)
             _COMMANDS[arguments.command].run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
@@ -52,6 +55,6 @@ def run(argv: Sequence[str] | None, interrupted: Callable[[], bool]) -> int:
         return 128 + signal.SIGPIPE
     except _EXPECTED_ERRORS as error:
         if not interrupted():
-            _report("error", str(error) or type(error).__name__)
+            report("error", str(error) or type(error).__name__)
         return 1
     return 0

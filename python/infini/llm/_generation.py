@@ -1,9 +1,11 @@
-"""An answer that is being written."""
+"""Answers that are being written, alone or in a batch."""
 
 import threading
 import time
+import weakref
+from collections import deque
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from infini import _core
 
@@ -13,37 +15,77 @@ from ._tokenizer import TextStream
 FinishReason = Literal["stop", "length", "context"]
 
 
+class Request(NamedTuple):
+    """What one answer is to be."""
+
+    prompt_token_ids: list[int]
+    sampling: Sampling
+    stop_token_ids: frozenset[int]
+    limit: tuple[int, FinishReason]
+    stream: TextStream | None
+
+
+class Batch:
+    """Generations that take their steps together. One that is dropped leaves it."""
+
+    def __init__(self, decoder: _core.Decoder) -> None:
+        self.stepping = threading.RLock()
+        self.decoder = decoder
+        self._members: list[weakref.ref[Generation]] = []
+
+    def join(self, generation: "Generation") -> None:
+        self._members.append(weakref.ref(generation))
+
+    def step(self) -> None:
+        """Gives each unfinished member one more token. Needs `stepping`."""
+        live = [
+            (member, sequence)
+            for reference in self._members
+            if (member := reference()) is not None and (sequence := member._sequence) is not None
+        ]
+        try:
+            start = time.perf_counter()
+            tokens = self.decoder.batch_sample(
+                [(sequence, member._next_input()) for member, sequence in live],
+                [member._request.sampling for member, _ in live],
+            )
+            seconds = time.perf_counter() - start
+            for (member, _), token in zip(live, tokens, strict=True):
+                member._accept(token, seconds)
+        except BaseException:
+            # The cache may hold part of the step.
+            for member, _ in live:
+                member.close()
+            raise
+
+
 class Generation(Iterator[str]):
     """Yields pieces of text, and computes each when it is asked for. `Model.generate` makes it.
 
+    In a batch, each step also advances the others, which keep their pieces until they are read.
     Its part of the cache is returned when it ends, is closed or is dropped.
     """
 
     def __init__(
-        self,
-        sequence: _core.DecoderSequence,
-        prompt_token_ids: list[int],
-        sampling: Sampling,
-        stop_token_ids: frozenset[int],
-        limit: tuple[int, FinishReason],
-        stream: TextStream | None,
+        self, batch: Batch, request: Request, kept: _core.DecoderSequence | None = None
     ) -> None:
-        self._sequence: _core.DecoderSequence | None = sequence
-        self._prompt_token_ids = prompt_token_ids
-        self._sampling = sampling
-        self._stop_token_ids = stop_token_ids
-        self._limit = limit
-        self._stream = stream
+        """`kept` holds the start of the prompt already, and is left uncleared for its owner."""
+        self._batch = batch
+        self._request = request
+        self._owns_sequence = kept is None
+        self._sequence: _core.DecoderSequence | None = kept or _core.DecoderSequence(batch.decoder)
+        self._new_prompt = request.prompt_token_ids[0 if kept is None else kept.length :]
         self._token_ids: list[int] = []
         self._pieces: list[str] = []
+        self._unread: deque[str] = deque()
         self._seconds: list[float] = []
         self._finish_reason: FinishReason | None = None
-        self._stepping = threading.RLock()
+        batch.join(self)
 
     @property
     def prompt_token_ids(self) -> list[int]:
         """The prompt as the model sees it, chat template included."""
-        return list(self._prompt_token_ids)
+        return list(self._request.prompt_token_ids)
 
     @property
     def token_ids(self) -> list[int]:
@@ -63,7 +105,7 @@ class Generation(Iterator[str]):
     @property
     def prefill_tokens_per_second(self) -> float:
         """Prompt tokens over the time to the first new token; 0 until then."""
-        return len(self._prompt_token_ids) / self._seconds[0] if self._seconds else 0.0
+        return len(self._new_prompt) / self._seconds[0] if self._seconds else 0.0
 
     @property
     def decode_tokens_per_second(self) -> float:
@@ -81,11 +123,12 @@ class Generation(Iterator[str]):
         """Stops early. What has been written stays readable."""
         sequence, self._sequence = self._sequence, None
         # If another thread is in a step, the sequence is cleared when that thread drops it.
-        if sequence is not None and self._stepping.acquire(blocking=False):
+        stepping = self._batch.stepping
+        if sequence is not None and self._owns_sequence and stepping.acquire(blocking=False):
             try:
                 sequence.clear()
             finally:
-                self._stepping.release()
+                stepping.release()
 
     def __enter__(self) -> "Generation":
         return self
@@ -94,31 +137,30 @@ class Generation(Iterator[str]):
         self.close()
 
     def __next__(self) -> str:
-        with self._stepping:
-            while (sequence := self._sequence) is not None:
-                try:
-                    piece = self._step(sequence)
-                except BaseException:
-                    # The cache may hold part of the step.
-                    self.close()
-                    raise
-                if piece:
-                    self._pieces.append(piece)
-                    return piece
+        with self._batch.stepping:
+            while not self._unread and self._sequence is not None:
+                self._batch.step()
+            if self._unread:
+                return self._unread.popleft()
         raise StopIteration
 
-    def _step(self, sequence: _core.DecoderSequence) -> str:
-        start = time.perf_counter()
-        token = sequence.sample(self._token_ids[-1:] or self._prompt_token_ids, *self._sampling)
-        self._seconds.append(time.perf_counter() - start)
+    def _next_input(self) -> list[int]:
+        return self._token_ids[-1:] or self._new_prompt
+
+    def _accept(self, token: int, seconds: float) -> None:
+        self._seconds.append(seconds)
         self._token_ids.append(token)
 
-        stops = token in self._stop_token_ids
-        most_tokens, reason = self._limit
+        stops = token in self._request.stop_token_ids
+        most_tokens, reason = self._request.limit
         if stops or len(self._token_ids) == most_tokens:
             self._finish_reason = "stop" if stops else reason
             self.close()
-        if self._stream is None:
-            return ""
-        piece = "" if stops else self._stream.push(token)
-        return piece + self._stream.held_text() if self._finish_reason else piece
+        if (stream := self._request.stream) is None:
+            return
+        piece = "" if stops else stream.push(token)
+        if self._finish_reason:
+            piece += stream.held_text()
+        if piece:
+            self._pieces.append(piece)
+            self._unread.append(piece)

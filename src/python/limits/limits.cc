@@ -1,11 +1,9 @@
-// The machine's limits, measured with no code of the library's. Built for the host's processor.
+// The machine's limits, measured with no code of the library's. Built for each vector width.
 
 #include <pthread.h>
 #include <sched.h>
-#include <sys/mman.h>
 
 #include <cstddef>
-#include <cstdlib>
 #include <cstring>
 #include <latch>
 #include <thread>
@@ -25,8 +23,6 @@ using Vec = float __attribute__((vector_size(kVectorBytes)));
 using Bits = unsigned int __attribute__((vector_size(kVectorBytes)));
 
 constexpr std::size_t kLine = 64;
-// Far beyond any last-level cache that two threads can use.
-constexpr std::size_t kBufferBytes = std::size_t{1} << 30;
 
 template <typename T>
 void Keep(T& value) {
@@ -54,21 +50,12 @@ void OnThreads(int count, const Body& body) {
   threads.clear();
 }
 
-char* Buffer() {
-  static char* const buffer = [] {
-    auto* memory = static_cast<char*>(std::aligned_alloc(std::size_t{2} << 20, kBufferBytes));
-    if (memory == nullptr) std::abort();
-    madvise(memory, kBufferBytes, MADV_HUGEPAGE);
-    return static_cast<char*>(std::memset(memory, 1, kBufferBytes));
-  }();
-  return buffer;
-}
-
 std::size_t ShareOf(std::size_t bytes, int parts) { return bytes / parts / 4096 * 4096; }
 
 }  // namespace
 
-// Each returns the work that it did, in floating-point operations or bytes.
+// Each returns the work that it did, in floating-point operations or bytes. A buffer starts on
+// a cache line.
 extern "C" {
 
 [[gnu::visibility("default")]] double multiply_add(int threads) {
@@ -90,10 +77,10 @@ extern "C" {
 }
 
 // Processors differ in how many streams at once, and how much prefetching, suit them best.
-[[gnu::visibility("default")]] double read_memory(int threads, int streams, int prefetch_bytes) {
+[[gnu::visibility("default")]] double read_memory(int threads, const char* buffer, int bytes,
+                                                  int streams, int prefetch_bytes) {
   // Streams a whole number of pages apart would compete for cache sets.
-  const std::size_t length = ShareOf(kBufferBytes - 65536, threads * streams) - 5 * kLine;
-  const char* buffer = Buffer();
+  const std::size_t length = ShareOf(bytes - 65536, threads * streams) - 5 * kLine;
   OnThreads(threads, [=](int thread) {
     Bits total{};
     for (std::size_t i = 0; i < length; i += kLine) {
@@ -112,9 +99,8 @@ extern "C" {
 }
 
 // Counts the bytes read and those written.
-[[gnu::visibility("default")]] double copy_memory(int threads) {
-  const std::size_t length = ShareOf(kBufferBytes, 2 * threads);
-  char* buffer = Buffer();
+[[gnu::visibility("default")]] double copy_memory(int threads, char* buffer, int bytes) {
+  const std::size_t length = ShareOf(bytes, 2 * threads);
   OnThreads(threads, [=](int thread) {
     char* from = buffer + 2 * length * thread;
     std::memcpy(from + length, from, length);

@@ -1,0 +1,69 @@
+"""Measures a model's prefill and decode rates, and their share of the machine's limits."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from infini import _core, rt
+
+from . import model_options
+
+if TYPE_CHECKING:
+    from infini.llm._bench import Phase
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    model_options.add_loading(parser)
+    add = parser.add_argument
+    add("--prompt-tokens", type=int, default=512, metavar="N", help="to prefill (default: 512)")
+    add("--new-tokens", type=int, default=128, metavar="N", help="to decode next (default: 128)")
+    add("--profile", action="store_true", help="also show the time by operator")
+    add("--json", action="store_true", help="print one JSON object")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from infini.llm._bench import Bench
+    from infini.llm._numbers import integer
+
+    if _core.Decoder.job_size() > 1:
+        raise ValueError("bench measures one process, so it takes --tp in place of mpirun")
+    prompt_tokens = integer("--prompt-tokens", arguments.prompt_tokens, 1)
+    new_tokens = integer("--new-tokens", arguments.new_tokens, 1)
+    tp = 1 if arguments.tp is None else arguments.tp
+    model, device = model_options.load(arguments, tp), rt.Device(arguments.device)
+    phases = Bench(model, prompt_tokens, new_tokens).measure(device, tp, arguments.profile)
+    setting = {
+        "model": arguments.model,
+        "device": f"{device.type}:{device.index}",
+        "tp": tp,
+        "threads": _core.get_num_threads(),
+        "dtype": model.dtype,
+        "kv_dtype": model._decoder.kv_dtype,
+        "quantize": arguments.quantize,
+        "weight_bytes": model._decoder.weight_bytes,
+    }
+    if arguments.json:
+        print(json.dumps(setting | phases))
+        return
+    stated = {name.replace("_", " "): value for name, value in setting.items() if value is not None}
+    print(", ".join(f"{name}: {value}" for name, value in stated.items()))
+    for name, phase in phases.items():
+        print(*_lines(name, phase), sep="\n")
+
+
+def _lines(name: str, phase: Phase) -> Iterator[str]:
+    yield (
+        f"{name}: {phase['tokens']} tokens, {phase['tokens_per_second']:.1f} tokens/s; "
+        f"{phase['rate']:.1f} {phase['unit']} is {phase['share']:.0%} of the "
+        f"{phase['limit_name']}, {phase['limit']:.1f}"
+    )
+    entries = phase["profile"] or []
+    total = sum(entry["seconds"] for entry in entries)
+    for entry in entries:
+        yield (
+            f"  {entry['operator']:<28}{entry['calls']:>7} calls"
+            f"{entry['seconds'] * 1e3:>11.2f} ms{entry['seconds'] / total:>8.1%}"
+        )

@@ -1,0 +1,40 @@
+"""The processes that run a command together: this one alone, or all that `mpirun` started."""
+
+import json
+import warnings
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+from infini._core import Decoder
+
+_Value = TypeVar("_Value")
+
+
+class Job:
+    """Only the leading process has the standard input, and only it writes."""
+
+    def __init__(self) -> None:
+        self.size = Decoder.job_size()
+        self.leads = self.size == 1 or Decoder.job_rank() == 0
+        if not self.leads:
+            warnings.simplefilter("ignore")
+
+    def agree(self, decide: Callable[[], _Value]) -> _Value:
+        """Gives every process what the leader decides, which must survive JSON.
+
+        If the leader finds a mistake, it alone says so, and the launcher ends the waiting others.
+        """
+        if self.size == 1:
+            return decide()
+        decision = json.dumps(decide() if self.leads else None)
+        return cast("_Value", json.loads(Decoder.share_with_job(decision)))
+
+    def ranks(self, tp: int | None) -> int:
+        if tp is None:
+            return self.size
+        if self.size not in (1, tp):
+            raise ValueError(
+                f"--tp must be left out or be {self.size}, the number of processes that mpirun "
+                f"started, but is {tp}"
+            )
+        return tp

@@ -1,0 +1,139 @@
+"""A model's rates, beside the limits of the machine that it runs on."""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import TypedDict, TypeVar
+
+from infini import _core, _limits, rt
+
+from ._architecture import Architecture
+from ._model import Model
+from ._options import Sampling
+
+_Result = TypeVar("_Result")
+_GREEDY = Sampling(temperature=0, top_k=0, top_p=1, seed=0)
+_ROUNDS = 3
+
+
+class OperatorTime(TypedDict):
+    operator: str
+    calls: int
+    seconds: float
+
+
+class Phase(TypedDict):
+    tokens: int
+    tokens_per_second: float
+    # The work that is needed per second, and the most that the machine does, both in `unit`.
+    rate: float
+    limit: float
+    unit: str
+    limit_name: str
+    share: float
+    profile: list[OperatorTime] | None
+
+
+def prefill_operations(model: Architecture, tokens: int) -> int:
+    """Only what the next token needs: past its K and V, the last layer serves one row."""
+    queries = model.heads * model.head_size
+    keys_and_values = 2 * model.width * model.kv_heads * model.head_size
+    rest = 2 * model.width * queries + 3 * model.width * model.mlp_width
+    attention = queries * (tokens + 1)
+    per_token = model.layers * keys_and_values + (model.layers - 1) * (rest + attention)
+    last_row = rest + 2 * queries * tokens + model.width * model.vocabulary
+    return 2 * (tokens * per_token + last_row)
+
+
+def decode_bytes(model: Model, start: int, steps: int) -> int:
+    """Each step reads the weights, and the keys and values up to its own."""
+    shape, decoder = model._architecture, model._decoder
+    values_per_position = 2 * shape.layers * shape.kv_heads * shape.head_size
+    positions = steps * start + steps * (steps + 1) // 2
+    cache = positions * values_per_position * _limits.element_bytes(decoder.kv_dtype)
+    return steps * decoder.bytes_per_token + cache
+
+
+class Bench:
+    """A prompt, then decode steps that continue it."""
+
+    def __init__(self, model: Model, prompt_tokens: int, new_tokens: int) -> None:
+        if prompt_tokens + new_tokens > model.context_length:
+            raise ValueError(
+                f"--prompt-tokens and --new-tokens must fit in the model's context of "
+                f"{model.context_length} together, but are {prompt_tokens} and {new_tokens}"
+            )
+        self._model = model
+        self._prompt = [index % model.vocab_size for index in range(prompt_tokens)]
+        self._steps = new_tokens
+
+    def measure(self, device: rt.Device, ranks: int, profile: bool) -> dict[str, Phase]:
+        """Medians over rounds in which the limits take turns with the model, as speeds drift."""
+        limits = self._limits(device)
+        # CPU ranks share the cores that the limits run on. Any other has a device to itself.
+        devices = 1 if device.type == "cpu" else ranks
+        self._run(_seconds)  # Grows the cache, and captures any graphs.
+        rounds = [(self._run(_seconds), [each.rate() for each in limits]) for _ in range(_ROUNDS)]
+        profiles = self._run(self._profile) if profile else (None, None)
+        tokens = len(self._prompt), self._steps
+        amounts = (
+            prefill_operations(self._model._architecture, len(self._prompt)),
+            decode_bytes(self._model, *tokens),
+        )
+        phases = {}
+        for index, name in enumerate(("prefill", "decode")):
+            seconds = statistics.median(times[index] for times, _ in rounds)
+            limit = devices * statistics.median(rates[index] for _, rates in rounds)
+            rate = amounts[index] / seconds / 1e9
+            phases[name] = Phase(
+                tokens=tokens[index],
+                tokens_per_second=tokens[index] / seconds,
+                rate=rate,
+                limit=limit,
+                unit=limits[index].unit,
+                limit_name=limits[index].name,
+                share=rate / limit,
+                profile=profiles[index],
+            )
+        return phases
+
+    def _limits(self, device: rt.Device) -> tuple[_limits.Limit, _limits.Limit]:
+        if device.type == "cpu":
+            return _limits.fma_peak(), _limits.read_bandwidth()
+        dtype = self._model.dtype
+        return (
+            _limits.device_product_rate(device, dtype),
+            _limits.device_copy_bandwidth(device, dtype),
+        )
+
+    def _run(self, observe: Callable[[Callable[[], None]], _Result]) -> tuple[_Result, _Result]:
+        sequence = _core.DecoderSequence(self._model._decoder)
+        latest = self._prompt
+
+        def step() -> None:
+            nonlocal latest
+            latest = [sequence.sample(latest, *_GREEDY)]
+
+        def decode() -> None:
+            for _ in range(self._steps):
+                step()
+
+        return observe(step), observe(decode)
+
+    def _profile(self, work: Callable[[], None]) -> list[OperatorTime]:
+        decoder = self._model._decoder
+        decoder.start_profile()
+        try:
+            work()
+        finally:
+            entries = decoder.stop_profile()
+        return [
+            OperatorTime(operator=operator, calls=calls, seconds=seconds)
+            for operator, calls, seconds in sorted(entries, key=lambda entry: -entry[2])
+        ]
+
+
+def _seconds(work: Callable[[], None]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
