@@ -47,6 +47,7 @@ class Queue {
   ~Queue();
 
   Device device() const { return device_; }
+  const ops::Handle& handle() const { return handle_; }
   void* stream() const { return handle_.stream(); }
 
   template <typename Operator, typename... Arguments>

@@ -12,12 +12,6 @@ std::string NameOf(DataType dtype) { return std::string(rt::StringFromDataType(d
   throw Error(Error::Kind::kNotSupported, message);
 }
 
-void RequireHostFloat32(const std::string& option, DataType activations, Device device) {
-  if (device.type() == kHost.type() && activations == DataType::kFloat32) return;
-  Refuse(option + " needs the cpu with a dtype of float32, but the model would run on " +
-         device.ToString() + " in " + NameOf(activations));
-}
-
 }  // namespace
 
 Formats ChooseFormats(const WantedFormats& wanted, const StoredTensors& stored, Device device) {
@@ -28,11 +22,15 @@ Formats ChooseFormats(const WantedFormats& wanted, const StoredTensors& stored, 
     Refuse(device.ToString() + " has no " + NameOf(activations) + "; choose another dtype");
   }
   const DataType cache = wanted.cache.value_or(activations);
-  if (cache != activations) {
-    RequireHostFloat32("a kv_dtype of " + NameOf(cache) + ", which differs from dtype,",
-                       activations, device);
+  const bool on_host = device.type() == kHost.type();
+  if (cache != activations && (!on_host || activations != DataType::kFloat32)) {
+    Refuse("a kv_dtype of " + NameOf(cache) +
+           " needs the same dtype, or float32 on the cpu, but the model would run on " +
+           device.ToString() + " in " + NameOf(activations));
   }
-  if (wanted.weights != Quantization::kNone) Refuse("this build cannot quantize weights");
+  if (wanted.weights != Quantization::kNone && !on_host) {
+    Refuse("quantize needs the cpu, but the model would run on " + device.ToString());
+  }
   return {activations, cache, wanted.weights};
 }
 

@@ -7,6 +7,7 @@
 
 #include "llm/communicator.h"
 #include "llm/device.h"
+#include "llm/matrix.h"
 
 namespace infini::llm {
 
@@ -29,7 +30,7 @@ class Head {
  public:
   Head(const Queue& queue, const Communicator& communicator, std::size_t vocabulary);
 
-  void set_weight(const Tensor& weight) { weight_ = weight; }
+  void set_weight(const Matrix& weight) { weight_ = weight; }
 
   // Makes room for that many rows of activations.
   void Reserve(std::size_t rows, DataType dtype);
@@ -51,7 +52,7 @@ class Head {
 
   const Queue& queue_;
   const Communicator& communicator_;
-  Tensor weight_;
+  Matrix weight_;
   std::size_t vocabulary_;
   Buffer by_rank_;
   Buffer by_row_;

@@ -21,7 +21,7 @@ Rank::Rank(const Architecture& architecture, const StoredTensors& stored, Device
       shard_(ShardOf(architecture, communicator.size(), communicator.rank())),
       queue_(device),
       store_(queue_, dtype_),
-      weights_(architecture, stored, shard_, store_),
+      weights_(architecture, stored, shard_, formats.weights, store_),
       cache_(queue_, architecture.layers,
              {static_cast<std::size_t>(capabilities_.kv_block_size), shard_.kv_heads.count,
               architecture.head_size},
@@ -47,8 +47,7 @@ void Rank::ReserveRoom(const StepRoom& room) {
   uploader_.Reserve(room);
   head_.Reserve(room.logit_rows, dtype_);
   const Activations x = HoldActivations(room.tokens);
-  const DataType stored = weights_.embedding.dtype();
-  if (stored != dtype_) embedding_memory_.Hold(x.residual.shape(), stored, queue_.device());
+  EmbeddedRows(x.residual);
 }
 
 void Rank::Run(const Step& step, std::size_t rows, const LogitsReader& read) {
@@ -145,13 +144,17 @@ Rank::Activations Rank::HoldActivations(std::size_t rows) {
   return x;
 }
 
+// Where the embedding's rows go first: `out` itself, if they can come in its dtype.
+Tensor Rank::EmbeddedRows(const Tensor& out) {
+  const Matrix& table = weights_.embedding;
+  if (table.quantized() || table.data.dtype() == dtype_) return out;
+  return embedding_memory_.Hold(out.shape(), table.data.dtype(), out.device());
+}
+
 void Rank::Embed(const StepInputs& inputs, const Tensor& out) {
-  const Tensor& table = weights_.embedding;
-  const bool converts = table.dtype() != dtype_;
-  const Tensor rows =
-      converts ? embedding_memory_.Hold(out.shape(), table.dtype(), out.device()) : out;
-  queue_.Run<ops::Embedding>(inputs.embedding_rows, table, rows);
-  if (converts) queue_.Run<ops::Cast>(rows, out);
+  const Tensor rows = EmbeddedRows(out);
+  weights_.embedding.Gather(queue_, inputs.embedding_rows, rows);
+  if (rows.dtype() != dtype_) queue_.Run<ops::Cast>(rows, out);
   communicator_.AllReduce(out, queue_);
 }
 
@@ -225,7 +228,7 @@ void Rank::Normalize(const Tensor& rows, const std::optional<Tensor>& weight) co
 }
 
 void Rank::Project(const Tensor& input, const Projection& projection, const Tensor& out) const {
-  queue_.Run<ops::Linear>(input, projection.weight, projection.bias, out);
+  projection.weight.Multiply(queue_, input, projection.bias, out);
 }
 
 // Adds the ranks' parts of a branch, in `hidden`, to the residual, and normalises the sum.

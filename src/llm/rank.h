@@ -66,6 +66,7 @@ class Rank {
   Tensor Forward(const StepInputs& inputs);
   Activations HoldActivations(std::size_t rows);
   void KeepRows(const Tensor& rows, Activations& x) const;
+  Tensor EmbeddedRows(const Tensor& out);
   void Embed(const StepInputs& inputs, const Tensor& out);
   Tensor Heads(const Tensor& rows, Range heads) const;
   void RotateAndCache(std::size_t layer, const StepInputs& inputs, const Activations& x) const;

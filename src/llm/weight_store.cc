@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cerrno>
 #include <fstream>
+#include <functional>
 #include <span>
 #include <system_error>
 #include <utility>
 
 #include "llm/memory.h"
+#include "ops/quantized.h"
 
 namespace infini::llm {
 namespace {
@@ -18,12 +20,65 @@ constexpr std::size_t kStagingSize = std::size_t{1} << 20;
 
 std::size_t AlignedSize(const Tensor& tensor) { return RoundUp(ByteCount(tensor), kAlignment); }
 
+using Pieces = std::span<const WeightStore::Piece>;
+
 class Reader {
  public:
   explicit Reader(const Queue& queue) : queue_(queue) {}
 
-  // Returns where the piece ends.
-  std::byte* Read(const WeightStore::Piece& piece, DataType dtype, std::byte* to) {
+  void Copy(Pieces pieces, const Tensor& to) {
+    auto* next = static_cast<std::byte*>(to.data());
+    const std::byte* end = next + ByteCount(to);
+    for (const WeightStore::Piece& piece : pieces) {
+      Read(piece, [&](Tensor rows) {
+        if (piece.columns.count != piece.stored.columns || rows.dtype() != to.dtype()) {
+          const Tensor dense = converted_.Hold(rows.shape(), to.dtype(), kHost);
+          ops::Cast::Call(rows, dense);
+          rows = dense;
+        }
+        queue_.Upload(next, rows.data(), ByteCount(rows));
+        queue_.Synchronize();
+        next += ByteCount(rows);
+      });
+    }
+    if (next != end) queue_.Zero(next, end - next);
+  }
+
+  // Blocks may straddle the pieces, so rows are collected until some blocks are whole.
+  void Quantize(Pieces pieces, const Matrix& to) {
+    constexpr std::size_t kBlock = ops::detail::kQuantizedBlockRows;
+    const std::size_t height = RoundUp(CeilDivide(kStagingSize, to.columns), kBlock);
+    const Tensor batch = converted_.Hold({height, to.columns}, DataType::kFloat32, kHost);
+    std::size_t done = 0;
+    // Has `write(first, into)` fill the batch with that many rows, and packs it when it is full.
+    const auto append = [&](std::size_t rows, const auto& write) {
+      for (std::size_t first = 0; first < rows;) {
+        const std::size_t held = done % height;
+        const std::size_t count = std::min(rows - first, height - held);
+        write(first, Narrow(batch, 0, held, count));
+        first += count;
+        done += count;
+        if (done % height != 0 && done != to.rows) continue;
+        const std::size_t full = held + count;
+        const Tensor blocks = Narrow(to.data, 0, (done - full) / kBlock, CeilDivide(full, kBlock));
+        ops::detail::Quantize(queue_.handle(), Narrow(batch, 0, 0, full), to.bits, blocks);
+      }
+    };
+    for (const WeightStore::Piece& piece : pieces) {
+      Read(piece, [&](const Tensor& rows) {
+        append(rows.size(0), [&](std::size_t first, const Tensor& into) {
+          ops::Cast::Call(Narrow(rows, 0, first, into.size(0)), into);
+        });
+      });
+    }
+    append(to.rows - done, [&](std::size_t /*first*/, const Tensor& into) {
+      queue_.Zero(into.data(), ByteCount(into));
+    });
+  }
+
+ private:
+  // Gives `use` the piece in host memory, some rows at a time.
+  void Read(const WeightStore::Piece& piece, const std::function<void(const Tensor&)>& use) {
     const StoredTensor& stored = piece.stored;
     const std::size_t row_size = stored.columns * rt::ElementSize(stored.dtype);
     const std::size_t batch = CeilDivide(kStagingSize, row_size);
@@ -31,26 +86,17 @@ class Reader {
     file.seekg(static_cast<std::streamoff>(stored.offset + piece.rows.first * row_size));
     for (std::size_t done = 0; done < piece.rows.count; done += batch) {
       const std::size_t rows = std::min(batch, piece.rows.count - done);
-      Tensor staged = as_stored_.Hold({rows, stored.columns}, stored.dtype, kHost);
+      const Tensor staged = as_stored_.Hold({rows, stored.columns}, stored.dtype, kHost);
       if (!file.read(static_cast<char*>(staged.data()),
                      static_cast<std::streamsize>(ByteCount(staged)))) {
         const std::string cause =
             file.eof() ? "it ends too early" : std::generic_category().message(errno);
         throw Error(Error::Kind::kRuntime, "cannot read " + stored.path + ": " + cause);
       }
-      if (piece.columns.count != stored.columns || dtype != stored.dtype) {
-        const Tensor wanted = Narrow(staged, 1, piece.columns.first, piece.columns.count);
-        staged = converted_.Hold(wanted.shape(), dtype, kHost);
-        ops::Cast::Call(wanted, staged);
-      }
-      queue_.Upload(to, staged.data(), ByteCount(staged));
-      queue_.Synchronize();
-      to += ByteCount(staged);
+      use(Narrow(staged, 1, piece.columns.first, piece.columns.count));
     }
-    return to;
   }
 
- private:
   const Queue& queue_;
   Buffer as_stored_{Buffer::Place::kPinned};
   Buffer converted_{Buffer::Place::kPinned};
@@ -66,6 +112,17 @@ void WeightStore::Plan(Tensor& tensor, const Tensor::Shape& shape, std::vector<P
       std::ranges::all_of(pieces, [&](const Piece& piece) { return piece.stored.dtype == stored; });
   tensor = Tensor(nullptr, shape, as_stored ? stored : activations_, queue_.device());
   entries_.push_back({&tensor, std::move(pieces)});
+}
+
+void WeightStore::Plan(Matrix& matrix, std::size_t rows, int bits, std::vector<Piece> pieces) {
+  matrix = {rows, pieces.front().columns.count, bits, {}};
+  if (!matrix.quantized()) {
+    Plan(matrix.data, {rows, matrix.columns}, std::move(pieces));
+    return;
+  }
+  matrix.data = Tensor(nullptr, ops::detail::QuantizedShape(rows, matrix.columns, bits),
+                       DataType::kUInt8, queue_.device());
+  entries_.push_back({&matrix.data, std::move(pieces), &matrix});
 }
 
 std::size_t WeightStore::size() const {
@@ -93,10 +150,11 @@ void WeightStore::Load(std::size_t parts, std::size_t part) const {
   const Range range = Split(entries_.size(), parts, part);
   Reader reader(queue_);
   for (const Entry& entry : std::span(entries_).subspan(range.first, range.count)) {
-    auto* next = static_cast<std::byte*>(entry.tensor->data());
-    const std::byte* end = next + ByteCount(*entry.tensor);
-    for (const Piece& piece : entry.pieces) next = reader.Read(piece, entry.tensor->dtype(), next);
-    if (next != end) queue_.Zero(next, end - next);
+    if (entry.quantized != nullptr) {
+      reader.Quantize(entry.pieces, *entry.quantized);
+    } else {
+      reader.Copy(entry.pieces, *entry.tensor);
+    }
   }
   queue_.Synchronize();
 }

@@ -5,6 +5,7 @@
 
 #include "llm/checkpoint.h"
 #include "llm/device.h"
+#include "llm/matrix.h"
 #include "llm/shard.h"
 
 namespace infini::llm {
@@ -25,6 +26,8 @@ class WeightStore {
   // `Allocate` will point `tensor` at the pieces, stacked, and followed by zeros if `shape` has
   // more rows than they do.
   void Plan(Tensor& tensor, const Tensor::Shape& shape, std::vector<Piece> pieces);
+  // The same, quantised unless `bits` is 0.
+  void Plan(Matrix& matrix, std::size_t rows, int bits, std::vector<Piece> pieces);
   std::size_t size() const;
   void Allocate();
 
@@ -35,6 +38,8 @@ class WeightStore {
   struct Entry {
     Tensor* tensor;
     std::vector<Piece> pieces;
+    // Set if the tensor is its packed blocks.
+    const Matrix* quantized = nullptr;
   };
 
   const Queue& queue_;

@@ -7,6 +7,19 @@
 namespace infini::llm {
 namespace {
 
+// Of a weight; 0 leaves it a float.
+struct Bits {
+  int usual = 0;
+  // Nothing after the head averages out its errors.
+  int head = 0;
+};
+
+Bits BitsOf(Quantization quantization) {
+  if (quantization == Quantization::kInt8) return {8, 8};
+  if (quantization == Quantization::kInt4) return {4, 6};
+  return {};
+}
+
 class Planner {
  public:
   struct Rows {
@@ -14,7 +27,8 @@ class Planner {
     Range range;
   };
 
-  Planner(const StoredTensors& stored, WeightStore& store) : stored_(stored), store_(store) {}
+  Planner(const StoredTensors& stored, int bits, WeightStore& store)
+      : stored_(stored), bits_(bits), store_(store) {}
 
   void Vector(Tensor& tensor, const std::string& role) const {
     const StoredTensor& stored = stored_.at(role);
@@ -25,8 +39,8 @@ class Planner {
     if (stored_.contains(role)) Vector(tensor.emplace(), role);
   }
 
-  void PaddedRows(Tensor& tensor, const Rows& rows, std::size_t height) const {
-    store_.Plan(tensor, {height, stored_.at(rows.role).columns}, {RowsOf(rows.role, rows.range)});
+  void PaddedRows(Matrix& matrix, const Rows& rows, std::size_t height, int bits) const {
+    store_.Plan(matrix, height, bits, {RowsOf(rows.role, rows.range)});
   }
 
   // Some outputs of each of several projections, fused into one.
@@ -39,15 +53,14 @@ class Planner {
       if (stored_.contains(role + ".bias")) biases.push_back(RowsOf(role + ".bias", range));
       height += range.count;
     }
-    store_.Plan(projection.weight, {height, weights.front().columns.count}, weights);
+    store_.Plan(projection.weight, height, bits_, weights);
     if (!biases.empty()) store_.Plan(projection.bias.emplace(), {height}, biases);
   }
 
   // Some inputs of a projection. The ranks' results are summed, so only one adds the bias.
   void Inputs(Projection& projection, const std::string& role, Range columns) const {
     const StoredTensor& stored = stored_.at(role);
-    store_.Plan(projection.weight, {stored.rows, columns.count},
-                {{stored, {0, stored.rows}, columns}});
+    store_.Plan(projection.weight, stored.rows, bits_, {{stored, {0, stored.rows}, columns}});
     if (columns.first == 0) OptionalVector(projection.bias, role + ".bias");
   }
 
@@ -58,19 +71,23 @@ class Planner {
   }
 
   const StoredTensors& stored_;
+  int bits_;
   WeightStore& store_;
 };
 
 }  // namespace
 
 Weights::Weights(const Architecture& architecture, const StoredTensors& stored, const Shard& shard,
-                 WeightStore& store)
+                 Quantization quantization, WeightStore& store)
     : layers(architecture.layers) {
-  const Planner plan(stored, store);
+  const Bits bits = BitsOf(quantization);
+  const bool tied = !stored.contains("head");
+  const Planner plan(stored, bits.usual, store);
   const Range queries = shard.heads * architecture.head_size;
   const Range keys = shard.kv_heads * architecture.head_size;
 
-  plan.PaddedRows(embedding, {"embedding", shard.vocabulary}, shard.padded_vocabulary + 1);
+  plan.PaddedRows(embedding, {"embedding", shard.vocabulary}, shard.padded_vocabulary + 1,
+                  tied ? bits.head : bits.usual);
   for (std::size_t index = 0; index < layers.size(); ++index) {
     LayerWeights& layer = layers[index];
     const std::string prefix = std::to_string(index) + ".";
@@ -87,21 +104,19 @@ Weights::Weights(const Architecture& architecture, const StoredTensors& stored, 
     plan.OptionalVector(layer.mlp_output_norm, prefix + "mlp_output_norm");
   }
   plan.Vector(final_norm, "final_norm");
-  if (stored.contains("head")) {
-    plan.PaddedRows(head.emplace(), {"head", shard.vocabulary}, shard.padded_vocabulary);
+  if (!tied) {
+    plan.PaddedRows(head.emplace(), {"head", shard.vocabulary}, shard.padded_vocabulary, bits.head);
   }
 }
 
-Tensor Weights::Head() const {
-  return head ? *head : Narrow(embedding, 0, 0, embedding.size(0) - 1);
-}
+Matrix Weights::Head() const { return head ? *head : embedding.FirstRows(embedding.rows - 1); }
 
 Footprint Weights::Measure(const WeightStore& store) const {
   Footprint footprint{.bytes = store.size()};
-  footprint.bytes_per_token = footprint.bytes - (head ? ByteCount(embedding) : 0);
-  const auto count = [&](const Tensor& matrix) {
-    footprint.matrix_bytes += ByteCount(matrix);
-    footprint.matrix_elements += matrix.numel();
+  footprint.bytes_per_token = footprint.bytes - (head ? ByteCount(embedding.data) : 0);
+  const auto count = [&](const Matrix& matrix) {
+    footprint.matrix_bytes += ByteCount(matrix.data);
+    footprint.matrix_elements += matrix.rows * matrix.columns;
   };
   count(embedding);
   if (head) count(*head);

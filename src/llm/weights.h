@@ -6,13 +6,15 @@
 
 #include "llm/checkpoint.h"
 #include "llm/device.h"
+#include "llm/formats.h"
+#include "llm/matrix.h"
 #include "llm/shard.h"
 #include "llm/weight_store.h"
 
 namespace infini::llm {
 
 struct Projection {
-  Tensor weight;
+  Matrix weight;
   std::optional<Tensor> bias;
 };
 
@@ -43,18 +45,18 @@ struct Footprint {
 // One rank's part of the weights: views of the memory that `store` will allocate.
 struct Weights {
   Weights(const Architecture& architecture, const StoredTensors& stored, const Shard& shard,
-          WeightStore& store);
+          Quantization quantization, WeightStore& store);
 
   // Once the store has allocated.
-  Tensor Head() const;
+  Matrix Head() const;
   Footprint Measure(const WeightStore& store) const;
 
   // The padded vocabulary, then a row of zeros for the tokens of other ranks.
-  Tensor embedding;
+  Matrix embedding;
   std::vector<LayerWeights> layers;
   Tensor final_norm;
   // Unless it is tied to the embedding.
-  std::optional<Tensor> head;
+  std::optional<Matrix> head;
 };
 
 }  // namespace infini::llm

@@ -11,7 +11,7 @@ from infini import _core
 from infini.llm import _checkpoint, _families, _files
 from infini.llm._settings import Settings
 from support.batches import batch_logits, decode_logits, new_sequences
-from support.checkpoints import SMALL, random_tokens, reference_logits
+from support.checkpoints import SMALL, random_tokens, reference_logits, save_llama
 
 
 def describe(folder):
@@ -86,6 +86,41 @@ def test_a_16_bit_cache_only_rounds(small, tp, kv_dtype, bound):
 def test_another_cache_dtype_needs_f32_activations(small):
     with pytest.raises(NotImplementedError, match=r"kv_dtype of float16.* on cpu:0 in bfloat16"):
         open_on_cpu(small.folder, dtype="bfloat16", kv_dtype="float16")
+
+
+@pytest.fixture(scope="module", params=[False, True], ids=["separate head", "tied head"])
+def odd(request, tmp_path_factory):
+    """No width is a multiple of a block or of a group, and every projection has a bias."""
+    folder = tmp_path_factory.mktemp("odd")
+    config = {"head_dim": 10, "attention_bias": True, "mlp_bias": True}
+    reference = save_llama(folder, tie_word_embeddings=request.param, **config)
+    return SimpleNamespace(folder=folder, reference=reference)
+
+
+@pytest.mark.parametrize("tp", [1, 2, 3])
+@pytest.mark.parametrize(("quantize", "bound"), [("int8", 0.06), ("int4", 0.5)])
+def test_quantized_logits_are_near_the_floats(odd, tp, quantize, bound):
+    model, text = open_on_cpu(odd.folder, tp, quantize=quantize), random_tokens(70)
+    error = relative_error(all_logits(model, text), reference_logits(odd.reference, text))
+    assert bound / 10 < error < bound
+
+
+@pytest.mark.parametrize("quantize", ["int8", "int4"])
+def test_a_quantized_batch_gets_what_each_gets_alone(odd, quantize):
+    model = open_on_cpu(odd.folder, 2, quantize=quantize, kv_dtype="float16")
+    texts = [random_tokens(length, length) for length in (4, 9, 40)]
+    alone = np.concatenate([decode_logits(model, [text], 3) for text in texts])
+    assert relative_error(decode_logits(model, texts, 3), alone) < 0.02
+
+
+def test_matrices_larger_than_the_loaders_buffer_are_quantized_whole(tmp_path):
+    sizes = {"hidden_size": 288, "intermediate_size": 2016, "vocab_size": 8001, "head_dim": 32}
+    reference = save_llama(tmp_path, num_hidden_layers=1, tie_word_embeddings=True, **sizes)
+    model, text = open_on_cpu(tmp_path, quantize="int8"), [8000, 3, 3647, 3648, 7300]
+    actual, expected = all_logits(model, text), reference_logits(reference, text)
+    assert np.abs(actual - expected).max() < 0.3 * expected.std()
+    assert model._decoder.bits_per_weight == pytest.approx(8.5, rel=0.01)
+    assert model._decoder.weight_bytes < 1.08 * reference.num_parameters()
 
 
 def test_ranks_that_fit_alone_but_not_together_are_refused(small):
