@@ -17,7 +17,8 @@ class RankGroupTest : public testing::Test {
     const StoredTensor matrix = {"", 0, DataType::kFloat32, kSize, kSize};
     const Architecture architecture = {0, kSize, kSize, 3, 3, 2, kSize, 8, 0, {1}};
     group_.Populate(architecture, {{"embedding", matrix}, {"final_norm", matrix}},
-                    DataType::kFloat32);
+                    {DataType::kFloat32, DataType::kFloat32, Quantization::kNone});
+    group_.RunApart([](Rank& rank, bool /*leads*/) { rank.head().Reserve(1, DataType::kFloat32); });
   }
 
   // A job that needs every rank.
@@ -25,7 +26,7 @@ class RankGroupTest : public testing::Test {
     Buffer memory;
     const Tensor hidden = memory.Hold({1, kSize}, DataType::kFloat32, rank.queue().device());
     rank.queue().Zero(hidden.data(), ByteCount(hidden));
-    rank.head().Logits(hidden);
+    rank.head().Compute(hidden);
   }
 
   static void FailOrGather(Rank& rank, bool leads) {
@@ -33,7 +34,7 @@ class RankGroupTest : public testing::Test {
     Gather(rank, leads);
   }
 
-  RankGroup group_{Communicator::ForDevices(kHost, 3)};
+  RankGroup group_{kHost, 3};
 };
 
 TEST_F(RankGroupTest, AFailingRankReleasesTheOthersAndItsErrorIsTheOneReported) {
