@@ -59,9 +59,10 @@ docs:
 	$(PYTHON) -B src/ops/generate.py $(BUILD)/generated
 	cp $(BUILD)/generated/docs/operators.md docs/
 
-bench: build $(VENV)/.bench-group
+bench: build $(VENV)/.bench-group $(VENV)/.llama-group
 	cmake --build $(BUILD) --target benchmarks
 	python -m benchmarks --chart $(BUILD)/kernels.svg $(BENCH_ARGS)
+	python -m benchmarks.llm --chart $(BUILD)/models.svg $(LLM_BENCH_ARGS)
 	python -m benchmarks.memory
 	python -m benchmarks.collectives
 	python -m benchmarks.process_group
@@ -72,6 +73,12 @@ clean:
 $(VENV)/.created:
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) install --quiet "pip>=25.1"
+	touch $@
+
+# A ready-made or cached wheel may be for an older processor, and several times slower.
+$(VENV)/.llama-group: pyproject.toml $(VENV)/.created
+	CMAKE_ARGS="-DGGML_NATIVE=ON -DLLAVA_BUILD=OFF" $(PIP) install --quiet --no-cache-dir \
+	  --no-binary llama-cpp-python --group llama
 	touch $@
 
 $(VENV)/.%-group: pyproject.toml $(VENV)/.created

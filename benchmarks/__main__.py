@@ -4,7 +4,6 @@ from pathlib import Path
 
 import infini
 import torch
-from infini import _core
 from threadpoolctl import threadpool_limits
 
 from . import accelerate, attention, calls, chart, cliffs, model, products, report, rows
@@ -44,11 +43,7 @@ def main() -> None:
     torch.set_num_threads(threads)
     torch.set_grad_enabled(False)
     threadpool_limits(threads)
-    cpu = next(backend for backend in _core.backends() if backend["name"] == "cpu")
-    machine = (
-        f"{cpu['devices'][0]}, {cpu['details']['instruction_set']}, {threads} threads, "
-        f"PyTorch {torch.__version__}"
-    )
+    machine = f"{report.machine()}, PyTorch {torch.__version__}"
     print(machine)
     drawn: list[Result] = []
     for name, suite in SUITES.items():

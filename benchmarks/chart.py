@@ -29,5 +29,9 @@ def draw(results: Sequence[Result], machine: str, path: Path) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.set_xlabel("Speed against the best peer")
     figure.suptitle(machine, fontsize=9)
+    save(figure, path)
+
+
+def save(figure: Figure, path: Path) -> None:
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}):
         figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)

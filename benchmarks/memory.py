@@ -14,7 +14,7 @@ from infini.llm import Model
 from .model import MODEL, PROMPT_TOKENS
 
 
-def _peak_megabytes() -> float:
+def peak_megabytes() -> float:
     [kibibytes] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     return int(kibibytes) * 1024 / 1e6
 
@@ -26,7 +26,7 @@ def _generation(tp: int) -> str:
     per_token = 2 * 4 * config["num_hidden_layers"] * config["num_key_value_heads"] * head_size
     weights = Path(hf_hub_download(MODEL, "model.safetensors")).stat().st_size
     return (
-        f"| SmolLM2-135M, {PROMPT_TOKENS} tokens, `--tp {tp}` | {_peak_megabytes():.0f} MB in all, "
+        f"| SmolLM2-135M, {PROMPT_TOKENS} tokens, `--tp {tp}` | {peak_megabytes():.0f} MB in all, "
         f"with {weights / 1e6:.0f} MB of weights and "
         f"{per_token * (PROMPT_TOKENS + 8) / 1e6:.0f} MB of cache |"
     )
@@ -34,9 +34,9 @@ def _generation(tp: int) -> str:
 
 def _attention(tokens: int) -> str:
     q, k, v, out = (np.ones((heads, tokens, 128), np.float32) for heads in (4, 1, 1, 4))
-    before = _peak_megabytes()
+    before = peak_megabytes()
     ops.scaled_dot_product_attention(q, k, v, is_causal=True, out=out)
-    extra = _peak_megabytes() - before
+    extra = peak_megabytes() - before
     return f"| Causal attention, {tokens} tokens | {extra:.1f} MB beyond its tensors |"
 
 

@@ -1,12 +1,36 @@
 """Results as a Markdown table."""
 
+import infini
+from infini import _core
+
 from .case import Result
+
+
+def machine() -> str:
+    cpu = next(backend for backend in _core.backends() if backend["name"] == "cpu")
+    threads = infini.get_num_threads()
+    return f"{cpu['devices'][0]}, {cpu['details']['instruction_set']}, {threads} threads"
+
+
+def cells(*values: object) -> str:
+    return f"| {' | '.join(map(str, values))} |"
+
+
+def _head(*columns: str) -> str:
+    return f"{cells(*columns)}\n{'|---' * len(columns)}|"
+
+
+def table(title: str, *columns: str) -> str:
+    return f"\n### {title}\n\n{_head(*columns)}"
+
+
+def verdict(target: str, met: bool) -> str:
+    return f"{target}: {'met' if met else '**missed**'}"
 
 
 def header(*last_columns: str) -> str:
     columns = ["Work", "Time", "Speed against the best peer", "Share of the limit"]
-    columns += last_columns
-    return f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|"
+    return _head(*columns, *last_columns)
 
 
 def duration(seconds: float) -> str:
@@ -26,7 +50,7 @@ def row(result: Result) -> str:
             f"{result.rate / result.limit_rate:.0%} of {limit.name} "
             f"({result.rate / 1e9:.1f} of {result.limit_rate / 1e9:.1f} {limit.unit})"
         )
-    cells = [result.title, duration(result.seconds), against, share]
+    values = [result.title, duration(result.seconds), against, share]
     if result.alternated_speedup is not None:
-        cells.append(f"{result.alternated_speedup:.2f} x")
-    return f"| {' | '.join(cells)} |"
+        values.append(f"{result.alternated_speedup:.2f} x")
+    return cells(*values)

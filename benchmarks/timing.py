@@ -11,7 +11,7 @@ Timer = Callable[[Mapping[str, Work], int], dict[str, float]]
 _TURN_SECONDS = 0.04
 
 
-def _await_idle_threads() -> None:
+def await_idle_threads() -> None:
     """The previous rival's threads may spin for a tenth of a second."""
     for _ in range(100):
         start = time.process_time()
@@ -41,7 +41,7 @@ def median_seconds(rivals: Mapping[str, Work], rounds: int) -> dict[str, float]:
     seconds: dict[str, list[float]] = {name: [] for name in rivals}
     for _ in range(rounds):
         for name, work in rivals.items():
-            _await_idle_threads()
+            await_idle_threads()
             if calls[name] > 1:  # Wakes the rival's threads, and the vector units.
                 _seconds_per_call(work, calls[name] // 4 + 1)
             seconds[name].append(_seconds_per_call(work, calls[name]))
