@@ -1,11 +1,9 @@
 """A real model, end to end."""
 
 import functools
-import json
-from pathlib import Path
 
-from huggingface_hub import hf_hub_download
 from infini.llm import Model
+from infini.llm._bench import decode_bytes, prefill_operations
 
 from . import limits
 from .case import Case, Suite
@@ -31,31 +29,19 @@ def _generate(tp: int, prompt_tokens: int, new_tokens: int) -> Work:
     ).finish()
 
 
-def _prefill_operations() -> int:
-    """Only what the next token needs: past its K and V, the last layer serves one row."""
-    config = json.loads(Path(hf_hub_download(MODEL, "config.json")).read_bytes())
-    width, layers = config["hidden_size"], config["num_hidden_layers"]
-    key_width = width // config["num_attention_heads"] * config["num_key_value_heads"]
-    keys_and_values = 2 * width * key_width
-    rest = 2 * width * width + 3 * width * config["intermediate_size"]
-    attention = width * (PROMPT_TOKENS + 1)
-    per_token = layers * keys_and_values + (layers - 1) * (rest + attention)
-    return int(2 * (PROMPT_TOKENS * per_token + rest + width * config["vocab_size"]))
-
-
 def _case(tp: int, tokens: tuple[int, int], limit: limits.Limit, amount: int) -> Case:
     peers = {"`--tp 1`": _generate(1, *tokens)} if tp > 1 else {}
     return Case(_generate(tp, *tokens), peers, limit, amount)
 
 
 def _prefill(tp: int) -> Case:
-    return _case(tp, (PROMPT_TOKENS, 1), limits.fma_peak(), _prefill_operations())
+    operations = prefill_operations(_load(tp)._architecture, PROMPT_TOKENS)
+    return _case(tp, (PROMPT_TOKENS, 1), limits.fma_peak(), operations)
 
 
 def _decode(tp: int) -> Case:
-    """Each token reads every weight once, since the head is the embedding."""
-    weights = Path(hf_hub_download(MODEL, "model.safetensors")).stat().st_size
-    return _case(tp, (1, NEW_TOKENS), limits.read_bandwidth(), NEW_TOKENS * weights)
+    read = decode_bytes(_load(tp), 0, NEW_TOKENS)
+    return _case(tp, (1, NEW_TOKENS), limits.read_bandwidth(), read)
 
 
 SUITE: Suite = {
