@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "backends/cpu/kernels/lookahead.h"
 #include "backends/cpu/kernels/quantized_dot.h"
 #include "backends/cpu/kernels/registration.h"
 #include "backends/cpu/kernels/transpose.h"
@@ -14,12 +13,6 @@
 
 namespace infini::cpu {
 namespace {
-
-// The most rows that are multiplied while the weights stream by once.
-constexpr int kFewInputs = kRegisters == 32 ? 8 : 4;
-// The tile for more rows than that.
-constexpr int kTileRows = kRegisters == 32 ? 6 : 4;
-constexpr int kTileStrips = kRegisters == 32 ? 2 : 1;
 
 struct InputGroup {
   std::int8_t values[kGroupSize];
@@ -108,6 +101,12 @@ void RoundTile(const Tensor& input, Index first_row, Index height, int excess, I
   }
 }
 
+// As `Prefetch`, but to the level-1 cache.
+INFINI_INLINE void PrefetchNear(const char* base, Index bytes) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave its array.
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + bytes));
+}
+
 // One call, as its threads see it.
 struct Job {
   const Tensor& input;
@@ -139,18 +138,22 @@ struct Job {
   }
 };
 
-// `results [kStrips, kRows]` from `inputs [groups, kRows]`. Calls `fetch(offset)` for each group,
-// with where it is in its strip.
-template <int kBits, int kRows, int kStrips, typename Fetch>
+// `results [kStrips, kRows]` from `inputs [groups, kRows]`.
+template <int kBits, int kRows, int kStrips>
 INFINI_INLINE void MultiplyTile(const InputGroup* inputs, const char* const* strips, Index groups,
-                                Vec* results, Fetch fetch) {
+                                Vec* results) {
+  constexpr Index kAhead = 4096 / kStrips;
   using Dots = GroupDots<kBits>;
   constexpr Index kBytes = PackedGroup<kBits>::kBytes;
   Vec sums[kStrips * kRows];
   INFINI_UNROLL
   for (int i = 0; i < kStrips * kRows; ++i) sums[i] = Vec{};
   for (Index offset = 0; offset < groups * kBytes; offset += kBytes, inputs += kRows) {
-    fetch(offset);
+    INFINI_UNROLL
+    for (Index line = 0; line < kBytes; line += kCacheLine) {
+      INFINI_UNROLL
+      for (int s = 0; s < kStrips; ++s) PrefetchNear(strips[s], offset + line + kAhead);
+    }
     Dots dots[kStrips * kRows];
     INFINI_UNROLL
     for (int i = 0; i < kStrips * kRows; ++i) dots[i].Begin(inputs[i % kRows].start);
@@ -180,88 +183,64 @@ INFINI_INLINE void MultiplyTile(const InputGroup* inputs, const char* const* str
   for (int i = 0; i < kStrips * kRows; ++i) results[i] = sums[i];
 }
 
-// Memory sets the speed, so each thread reads its share once, as `kStreams` long streams.
+struct Span {
+  Index begin;
+  Index end;
+};
+
+// Reads the strips as `kStreams` long streams, since one alone gets far less from memory.
 template <int kBits, int kRows, int kStreams>
-void MultiplyFew(const Job& job) {
-  constexpr Index kBytes = PackedGroup<kBits>::kBytes;
-  constexpr Index kAhead = 4096 / kStreams;
-  constexpr Index kLeastBytes = 32768;
-  LocalMemory memory;
-  auto* inputs = memory.Take<InputGroup>(job.groups * kRows);
-  RoundTile(job.input, 0, kRows, GroupDots<kBits>::kExcess, inputs);
-  const Index strip_bytes = job.groups * kBytes;
-  const Index least = CeilDiv(kLeastBytes, kStreams * strip_bytes + 1);
-  ParallelTapered(CeilDiv(job.strips, kStreams), least, [&](Index begin, Index end) {
-    const Index spacing = end - begin;
-    for (Index first = begin * kStreams; first < begin * kStreams + spacing; ++first) {
-      const char* strips[kStreams];
-      for (int s = 0; s < kStreams; ++s) {
-        strips[s] = job.weights + std::min(first + s * spacing, job.strips - 1) * strip_bytes;
-      }
+void MultiplyBlock(const Job& job, const InputGroup* inputs, Span tiles, Span strips) {
+  const Index strip_bytes = job.groups * PackedGroup<kBits>::kBytes;
+  const Index spacing = CeilDiv(strips.end - strips.begin, kStreams);
+  for (Index first = strips.begin; first < strips.begin + spacing; ++first) {
+    const char* streams[kStreams];
+    for (int s = 0; s < kStreams; ++s) {
+      streams[s] = job.weights + std::min(first + s * spacing, strips.end - 1) * strip_bytes;
+    }
+    for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
       Vec sums[kStreams * kRows];
-      const auto fetch = [&](Index offset) __attribute__((always_inline)) {
-        INFINI_UNROLL
-        for (Index line = 0; line < kBytes; line += kCacheLine) {
-          INFINI_UNROLL
-          for (int s = 0; s < kStreams; ++s) Prefetch(strips[s], offset + line + kAhead);
-        }
-      };
-      MultiplyTile<kBits, kRows, kStreams>(inputs, strips, job.groups, sums, fetch);
-      for (Index s = 0; s < kStreams && first + s * spacing < job.strips; ++s) {
-        job.Finish(sums + s * kRows, 0, kRows, first + s * spacing);
+      MultiplyTile<kBits, kRows, kStreams>(inputs + tile * kRows * job.groups, streams, job.groups,
+                                           sums);
+      for (Index s = 0; s < kStreams && first + s * spacing < strips.end; ++s) {
+        job.Finish(sums + s * kRows, tile * kRows, kRows, first + s * spacing);
       }
     }
-  });
-}
-
-// Multiplies the tiles [begin, end) of the input by the `kTileStrips` strips from `first` on.
-template <int kBits>
-void MultiplyPanel(const Job& job, const InputGroup* inputs, Index begin, Index end, Index first) {
-  constexpr Index kBytes = PackedGroup<kBits>::kBytes;
-  const Index strip_bytes = job.groups * kBytes;
-  const char* strips[kTileStrips];
-  for (int s = 0; s < kTileStrips; ++s) {
-    strips[s] = job.weights + std::min(first + s, job.strips - 1) * strip_bytes;
-  }
-  // The next panel arrives meanwhile, two lines a group.
-  Index upcoming = kTileStrips * strip_bytes;
-  const Index step = std::min(kCacheLine, CeilDiv(kTileStrips * kBytes, 2 * (end - begin)));
-  const auto fetch = [&](Index /*offset*/) __attribute__((always_inline)) {
-    Prefetch(strips[0], upcoming);
-    Prefetch(strips[0], upcoming + step);
-    upcoming += 2 * step;
-  };
-  for (Index tile = begin; tile < end; ++tile) {
-    Vec sums[kTileStrips * kTileRows];
-    MultiplyTile<kBits, kTileRows, kTileStrips>(inputs + tile * kTileRows * job.groups, strips,
-                                                job.groups, sums, fetch);
-    for (Index s = 0; s < kTileStrips && first + s < job.strips; ++s) {
-      job.Finish(sums + s * kTileRows, tile * kTileRows, kTileRows, first + s);
-    }
   }
 }
 
-template <int kBits>
-void MultiplyMany(const Job& job, rt::Launch& launch) {
+template <int kBits, int kRows, int kStreams>
+void Multiply(const Job& job) {
   // This much of the input stays in the level-2 cache while the weights pass.
   constexpr Index kBandBytes = Index{512} << 10;
-  const Index tiles = CeilDiv(Extent(job.input, 0), kTileRows);
-  const Index tile_size = kTileRows * job.groups;
-  auto* inputs = launch.Scratch<InputGroup>(tiles * tile_size);
+  // In bytes of weights for one tile: what repays a thread, and what repays starting new streams.
+  constexpr Index kLeastShare = Index{32} << 10;
+  constexpr Index kLeastRun = Index{1} << 20;
+
+  const Index tiles = CeilDiv(Extent(job.input, 0), kRows);
+  const Index tile_size = kRows * job.groups;
+  LocalMemory memory;
+  auto* inputs = memory.Take<InputGroup>(tiles * tile_size);
   ParallelFor(tiles, tile_size * kGroupSize, [&](Index begin, Index end) {
     for (Index tile = begin; tile < end; ++tile) {
-      RoundTile(job.input, tile * kTileRows, kTileRows, GroupDots<kBits>::kExcess,
+      RoundTile(job.input, tile * kRows, kRows, GroupDots<kBits>::kExcess,
                 inputs + tile * tile_size);
     }
   });
+
   const Index bands =
       std::min(tiles, tiles * tile_size * Index{sizeof(InputGroup)} / kBandBytes + 1);
-  const Index panels = CeilDiv(job.strips, kTileStrips);
-  ParallelTapered(bands * panels, 1, [&](Index begin, Index end) {
-    for (Index i = begin; i < end; ++i) {
-      const Index band = i / panels;
-      MultiplyPanel<kBits>(job, inputs, band * tiles / bands, (band + 1) * tiles / bands,
-                           i % panels * kTileStrips);
+  // Threads take pairs of strips, so that the tallest tile has no idle stream.
+  const Index pairs = CeilDiv(job.strips, 2);
+  const Index pair_cost = 2 * job.groups * PackedGroup<kBits>::kBytes * (tiles / bands) + 1;
+  const Index least = std::clamp(bands * pairs / ThreadCount(), kLeastShare / pair_cost + 1,
+                                 kLeastRun / pair_cost + 1);
+  ParallelTapered(bands * pairs, least, [&](Index begin, Index end) {
+    for (Index band = begin / pairs; band * pairs < end; ++band) {
+      MultiplyBlock<kBits, kRows, kStreams>(job, inputs,
+                                            {band * tiles / bands, (band + 1) * tiles / bands},
+                                            {2 * std::max<Index>(begin - band * pairs, 0),
+                                             std::min(2 * (end - band * pairs), job.strips)});
     }
   });
 }
@@ -275,10 +254,9 @@ void QuantizedLinear(const ops::PrimitiveQuantizedLinearArgs& args, rt::Launch& 
                 .strips = CeilDiv(Extent(args.out, 1), kLanes)};
   const Index rows = Extent(args.input, 0);
   VisitBits(args.bits, [&]<int kBits>() {
-    if (rows == 1) return MultiplyFew<kBits, 1, 4>(job);
-    if (rows <= kFewInputs / 2) return MultiplyFew<kBits, kFewInputs / 2, 2>(job);
-    if (rows <= kFewInputs) return MultiplyFew<kBits, kFewInputs, 1>(job);
-    MultiplyMany<kBits>(job, launch);
+    if (rows == 1) return Multiply<kBits, 1, kRegisters / 4>(job);
+    if (rows <= kRegisters / 8) return Multiply<kBits, kRegisters / 8, 4>(job);
+    Multiply<kBits, kRegisters / 4, 2>(job);
   });
 }
 
