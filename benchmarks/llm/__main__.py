@@ -100,6 +100,7 @@ def main() -> None:
     add("--cache", type=Path, default=Path("build/models"), help="where the model files are kept")
     add("--chart", type=Path, help="where to draw the rates")
     arguments = parser.parse_args()
+    peer.restart_with_huge_pages()
     selected = re.compile(arguments.pattern, re.IGNORECASE).search
     effort = Effort(arguments.rounds, arguments.seconds)
     subjects = [Subject(name, arguments.cache) for name in (SMALL, LARGE)]

@@ -4,7 +4,6 @@ import argparse
 import multiprocessing
 import re
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -26,9 +25,7 @@ _TARGET = 1.15
 
 
 def _run(folder: str, weight_bytes: int) -> str:
-    start = time.perf_counter()
     model = Model.load(folder, tp=_RANKS)
-    loading = time.perf_counter() - start
     answer = model.generate(range(_PROMPT_TOKENS), max_new_tokens=_NEW_TOKENS, stop_token_ids=())
     answer.finish()
     if not np.isfinite(model.logits(answer.token_ids)).all():
@@ -43,8 +40,6 @@ def _run(folder: str, weight_bytes: int) -> str:
         *(f"{megabytes:.0f} MB" for megabytes in (weights, cache, peak)),
         f"{ratio:.3f} x",
         report.verdict(f"{_TARGET} x", ratio <= _TARGET),
-        report.duration(loading),
-        f"{answer.decode_tokens_per_second:.1f}",
     )
 
 
@@ -55,7 +50,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     columns = ("Shape", "Weights", "KV cache", "Peak", "Peak less cache, over weights", "Target")
-    print(report.table(f"Full size, on {_RANKS} ranks", *columns, "Loading", "Decode tokens/s"))
+    print(report.table(f"Full size, on {_RANKS} ranks", *columns))
     for name, config in _SHAPES.items():
         if not re.search(arguments.pattern, name):
             continue

@@ -53,7 +53,7 @@ class Subject:
         """Returns how far llama.cpp's bf16 logits are from ours, as a share of their spread."""
         tokens = range(1000, 1024)
         ours = self.ours("bf16").logits(tokens)
-        theirs = peer.Peer(self.gguf("bf16"), peer.Settings(mapped=True), len(tokens))
+        theirs = peer.Peer(self.gguf("bf16"), peer.Settings(), len(tokens))
         disagreement = float(np.std(theirs.logits(tokens) - ours) / np.std(ours))
         if not disagreement < _MOST_DISAGREEMENT:
             raise RuntimeError(

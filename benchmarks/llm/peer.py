@@ -1,6 +1,7 @@
 """llama.cpp, through its C interface."""
 
 import ctypes
+import os
 import sys
 import weakref
 from collections.abc import Sequence
@@ -26,6 +27,16 @@ def _log_errors(level: int, text: bytes, _: object) -> None:
 _LOG_CALLBACK = llama_cpp.llama_log_callback(_log_errors)
 
 
+def restart_with_huge_pages() -> None:
+    """llama.cpp does not ask for huge pages as we do, but decodes up to a fifth faster in them.
+
+    glibc reads the setting when a process starts. Child processes do not get it.
+    """
+    setting = "glibc.malloc.hugetlb=1"
+    if os.environ.pop("GLIBC_TUNABLES", None) != setting:
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"GLIBC_TUNABLES": setting})
+
+
 def start() -> str:
     """Returns the version, and the features that it was built with."""
     llama_cpp.llama_log_set(_LOG_CALLBACK, ctypes.c_void_p())
@@ -46,12 +57,11 @@ class Settings:
     flash_attention: bool = True
     batch: int = 512
     repack: bool = True
-    mapped: bool = False
 
     def __str__(self) -> str:
         return (
             f"`-fa {'on' if self.flash_attention else 'off'} -ub {self.batch}"
-            f"{'' if self.repack else ' --no-repack'}`{', mapped' if self.mapped else ''}"
+            f"{'' if self.repack else ' --no-repack'}`"
         )
 
 
@@ -63,9 +73,7 @@ class Peer:
     ) -> None:
         loading = llama_cpp.llama_model_default_params()
         loading.use_extra_bufts = settings.repack
-        loading.load_mode = (
-            llama_cpp.LLAMA_LOAD_MODE_MMAP if settings.mapped else llama_cpp.LLAMA_LOAD_MODE_NONE
-        )
+        loading.load_mode = llama_cpp.LLAMA_LOAD_MODE_NONE  # Read into huge pages, not mapped.
         model = llama_cpp.llama_model_load_from_file(bytes(path), loading)
         if not model:
             raise RuntimeError(f"llama.cpp could not load {path}")
