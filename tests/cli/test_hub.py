@@ -73,6 +73,8 @@ def test_a_download_shows_progress_and_is_not_repeated(hub, tmp_path):
 
     # A cache that another program filled does not say which optional files the model lacks.
     shutil.rmtree(tmp_path / "hub" / "models--me--small" / ".no_exist")
+    assert hub.generate("me/small", HF_HUB_OFFLINE="1")[::2] == (0, "")
+    assert hub.requests == []
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         unreachable = f"http://127.0.0.1:{deaf.getsockname()[1]}"

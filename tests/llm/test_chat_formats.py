@@ -114,7 +114,7 @@ def test_chatglm_s_stream_never_splits_a_character(chatglm):
     check()
 
 
-@pytest.mark.parametrize("stop", [2])
+@pytest.mark.parametrize("stop", [2, USER, OBSERVATION])
 def test_chatglm_s_answer_ends_where_another_turn_starts(chatglm, tmp_path, stop):
     first = Model.load(chatglm.folder).generate("你好", max_new_tokens=1)
     first.finish()

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 import torch
 from infini.llm import Model
@@ -11,6 +12,7 @@ from support.checkpoints import (
     assert_matches,
     edit_json,
     random_tokens,
+    reference_logits,
     save_family,
 )
 
@@ -59,6 +61,14 @@ def test_options_and_stored_types(load, tmp_path, family, dtype, config):
     reference = save_family(tmp_path, family, dtype, **config)
     for tp in (1, 2):
         assert_matches(load(tmp_path, tp), reference)
+
+
+@pytest.mark.parametrize("family", ["qwen3", "glm4", "chatglm"])
+def test_fused_tensors_and_extra_norms_with_quantised_weights(tmp_path, family):
+    tokens = random_tokens(40)
+    expected = reference_logits(save_family(tmp_path, family, **TWO_KV_HEADS), tokens)
+    error = Model.load(tmp_path, tp=3, quantize="int8").logits(tokens) - expected
+    assert 1e-4 < np.linalg.norm(error) / np.linalg.norm(expected) < 0.1
 
 
 @pytest.mark.parametrize("family", ["qwen2", "qwen3", "glm", "glm4"])

@@ -83,6 +83,14 @@ def test_mixed_dtypes_and_a_stored_rotary_buffer(load, tmp_path):
     assert_matches(load(tmp_path, 2), reference)
 
 
+def test_a_tied_pair_may_be_stored_as_the_head(load, tmp_path):
+    reference = save_llama(tmp_path, tie_word_embeddings=True)
+    tensors = load_file(tmp_path / "model.safetensors")
+    tensors["lm_head.weight"] = tensors.pop("model.embed_tokens.weight")
+    save_file(tensors, tmp_path / "model.safetensors")
+    assert_matches(load(tmp_path, 2), reference)
+
+
 def test_ids_may_be_arrays(small):
     model = Model.load(small.folder)
     for tokens in (np.arange(5, dtype=np.int32), torch.arange(5), range(5)):
