@@ -34,6 +34,11 @@ KvCache::KvCache(const Queue& queue, std::size_t layers, Tensor::Shape block, Da
   queue_.Synchronize();
 }
 
+std::size_t KvCache::GrowthTo(std::size_t blocks) const {
+  const std::size_t block = shape_[1] * shape_[2] * shape_[3] * rt::ElementSize(dtype_);
+  return blocks > shape_[0] ? (blocks - shape_[0]) * block * buffers_.size() : 0;
+}
+
 void KvCache::Grow(std::size_t blocks) {
   if (blocks <= shape_[0]) return;
   Tensor::Shape shape = shape_;

@@ -29,6 +29,9 @@ class KvCache {
   // `block` is `[tokens, heads, head size]`.
   KvCache(const Queue& queue, std::size_t layers, Tensor::Shape block, DataType dtype);
 
+  // The bytes that growing to that many blocks would add.
+  std::size_t GrowthTo(std::size_t blocks) const;
+
   // Keeps the contents.
   void Grow(std::size_t blocks);
 

@@ -2,23 +2,20 @@
 
 #include <sys/stat.h>
 
-#include <algorithm>
-#include <array>
 #include <cstdint>
-#include <filesystem>
 #include <fstream>
 #include <functional>
 #include <iomanip>
 #include <limits>
+#include <optional>
 #include <sstream>
+#include <string>
 #include <vector>
 
 #include "runtime/cgroups.h"
 
 namespace infini::llm {
 namespace {
-
-namespace fs = std::filesystem;
 
 // Memory that the processes with the same `id` share.
 struct Pool {
@@ -42,11 +39,11 @@ std::string Readable(std::uint64_t bytes) {
   return text.str();
 }
 
-Error Shortage(std::uint64_t needed, std::uint64_t available, const std::string& place,
-               const std::string& advice) {
-  return {Error::Kind::kOutOfMemory, "the model's weights need " + Readable(needed) +
+Error Shortage(const Purpose& purpose, std::uint64_t needed, std::uint64_t available,
+               const std::string& place) {
+  return {Error::Kind::kOutOfMemory, std::string(purpose.who_needs) + " " + Readable(needed) +
                                          " of memory " + place + ", but " + Readable(available) +
-                                         " is available; " + advice};
+                                         " is available; " + purpose.advice};
 }
 
 std::uint64_t FreeOnCurrentDevice() {
@@ -63,70 +60,41 @@ Pool HostPool() {
   return {std::hash<std::string>()(boot), FreeOnCurrentDevice()};
 }
 
-// Cached files count as used, but the kernel drops them before it kills.
-std::uint64_t CachedFiles(const fs::path& group, const std::string& prefix) {
-  std::ifstream stat(group / "memory.stat");
-  std::uint64_t total = 0;
-  std::string key;
-  for (std::uint64_t value = 0; stat >> key >> value;) {
-    if (key == prefix + "active_file" || key == prefix + "inactive_file") total += value;
-  }
-  return total;
-}
-
-// The cgroup with the least room.
 Pool CgroupPool(const Pool& host) {
-  struct Spelling {
-    const char* limit;
-    const char* usage;
-    const char* stat_prefix;
-  };
-  constexpr std::array<Spelling, 2> kVersions = {
-      {{"memory.max", "memory.current", ""},
-       {"memory.limit_in_bytes", "memory.usage_in_bytes", "total_"}}};
-  Pool tightest;
-  for (const fs::path& group : rt::CgroupFolders("memory")) {
-    for (const Spelling& files : kVersions) {
-      std::uint64_t limit = 0;
-      std::uint64_t used = 0;
-      struct stat folder = {};
-      if (!(std::ifstream(group / files.limit) >> limit) || stat(group.c_str(), &folder) != 0) {
-        continue;
-      }
-      std::ifstream(group / files.usage) >> used;
-      used -= std::min(used, CachedFiles(group, files.stat_prefix));
-      const std::uint64_t room = limit - std::min(limit, used);
-      if (room < tightest.available) tightest = {host.id ^ folder.st_ino, room};
-    }
-  }
-  return tightest;
+  const std::optional<rt::MemoryRoom> room = rt::CgroupMemoryRoom();
+  struct stat folder = {};
+  if (!room || stat(room->group.c_str(), &folder) != 0) return {};
+  // A container has its own path for a group, but not its own inode.
+  return {host.id ^ folder.st_ino, room->bytes};
 }
 
-void RequireRoom(const std::vector<Claim>& claims, Pool Claim::* pool, const char* place) {
+void RequireRoom(const std::vector<Claim>& claims, Pool Claim::* pool, const char* place,
+                 const Purpose& purpose) {
   for (const Claim& claim : claims) {
     std::uint64_t needed = 0;
     for (const Claim& other : claims) {
       if ((other.*pool).id == (claim.*pool).id) needed += other.size;
     }
     if (needed > (claim.*pool).available) {
-      throw Shortage(needed, (claim.*pool).available, place, "quantize them, or free some");
+      throw Shortage(purpose, needed, (claim.*pool).available, place);
     }
   }
 }
 
 }  // namespace
 
-void RequireHostMemory(std::size_t size, const Communicator* job) {
+void RequireHostMemory(const Purpose& purpose, std::size_t size, const Communicator* job) {
   const Pool host = HostPool();
   const Claim own = {size, host, CgroupPool(host)};
   const std::vector<Claim> claims = job != nullptr ? job->Collect(own, nullptr) : std::vector{own};
-  RequireRoom(claims, &Claim::host, "on the host");
-  RequireRoom(claims, &Claim::cgroup, "within the cgroup's limit");
+  RequireRoom(claims, &Claim::host, "on the host", purpose);
+  RequireRoom(claims, &Claim::cgroup, "within the cgroup's limit", purpose);
 }
 
 Error DeviceMemoryShortage(std::size_t size) {
-  return Shortage(size, FreeOnCurrentDevice(), "on " + CurrentDevice().ToString(),
-                  "share them among more devices with tp, or free some");
+  constexpr Purpose kShardedWeights = {kForWeights.who_needs,
+                                       "share them among more devices with tp"};
+  return Shortage(kShardedWeights, size, FreeOnCurrentDevice(), "on " + CurrentDevice().ToString());
 }
 
 }  // namespace infini::llm

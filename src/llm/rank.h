@@ -32,6 +32,7 @@ class Rank {
   const Communicator& communicator() const { return communicator_; }
   Queue& queue() { return queue_; }
   const WeightStore& store() const { return store_; }
+  const KvCache& cache() const { return cache_; }
   Head& head() { return head_; }
   StepGraphs& graphs() { return graphs_; }
 

@@ -54,9 +54,8 @@ Footprint RankGroup::Populate(const Architecture& architecture, const StoredTens
   Footprint own;
   for (const std::unique_ptr<Rank>& rank : ranks_) own += rank->footprint();
   const Footprint whole = WithOtherProcesses(own);
-  const Communicator& first = communicators_.front();
-  if (first.device().type() == kHost.type()) {
-    RequireHostMemory(own.bytes, SpansProcesses() ? &first : nullptr);
+  if (OnHost()) {
+    RequireHostMemory(kForWeights, own.bytes, SpansProcesses() ? &communicators_.front() : nullptr);
   }
   RunApart([](Rank& rank, bool /*leads*/) { rank.AllocateWeights(); });
   return whole;
@@ -70,6 +69,13 @@ Footprint RankGroup::WithOtherProcesses(const Footprint& own) {
       whole += part;
   });
   return whole;
+}
+
+void RankGroup::ReserveCache(std::size_t blocks, std::size_t positions) {
+  std::size_t growth = 0;
+  for (const std::unique_ptr<Rank>& rank : ranks_) growth += rank->cache().GrowthTo(blocks);
+  if (OnHost() && growth > 0) RequireHostMemory(kForCache, growth, nullptr);
+  RunApart([&](Rank& rank, bool /*leads*/) { rank.ReserveCache(blocks, positions); });
 }
 
 void RankGroup::RunApart(const Job& job) {

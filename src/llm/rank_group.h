@@ -35,6 +35,9 @@ class RankGroup {
   Footprint Populate(const Architecture& architecture, const StoredTensors& stored,
                      const Formats& formats);
 
+  // Grows each cache to that many blocks, and for sequences of that length.
+  void ReserveCache(std::size_t blocks, std::size_t positions);
+
   // For work without collectives, whose failure leaves the ranks usable.
   void RunApart(const Job& job);
 
@@ -43,6 +46,7 @@ class RankGroup {
   void RunTogether(const Job& job);
 
  private:
+  bool OnHost() const { return communicators_.front().device().type() == kHost.type(); }
   void OnDevices(const RankThreads::Job& job, const RankThreads::Job& on_failure = nullptr);
   // What the ranks of all processes hold, given what those of this one do.
   Footprint WithOtherProcesses(const Footprint& own);

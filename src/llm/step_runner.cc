@@ -40,7 +40,7 @@ StepRunner::StepRunner(Device first, std::size_t ranks)
 
 void StepRunner::ReserveCache(std::size_t blocks, std::size_t positions) {
   DropGraphs();
-  ranks_.RunApart([&](Rank& rank, bool /*leads*/) { rank.ReserveCache(blocks, positions); });
+  ranks_.ReserveCache(blocks, positions);
 }
 
 void StepRunner::Sample(Step step, std::span<const Draw> draws, std::span<std::int64_t> tokens) {

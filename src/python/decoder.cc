@@ -79,8 +79,7 @@ llm::Architecture ToArchitecture(nb::handle source) {
       .context = count("context"),
       .norm_epsilon = nb::cast<float>(source.attr("norm_epsilon")),
       .rotary_frequencies = nb::cast<std::vector<float>>(source.attr("rotary_frequencies")),
-      .rotary_interleaved =
-          nb::cast<bool>(nb::getattr(source, "rotary_interleaved", nb::bool_(false))),
+      .rotary_interleaved = nb::cast<bool>(source.attr("rotary_interleaved")),
   };
 }
 

@@ -1,10 +1,37 @@
 #include "runtime/cgroups.h"
 
+#include <algorithm>
+#include <array>
 #include <fstream>
 
 namespace infini::rt {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+struct MemoryFiles {
+  const char* limit;
+  const char* usage;
+  const char* stat_prefix;
+};
+
+constexpr std::array<MemoryFiles, 2> kVersions = {
+    {{"memory.max", "memory.current", ""},
+     {"memory.limit_in_bytes", "memory.usage_in_bytes", "total_"}}};
+
+// Cached files count as used, but the kernel drops them before it kills.
+std::uint64_t CachedFiles(const fs::path& group, const std::string& prefix) {
+  std::ifstream stat(group / "memory.stat");
+  std::uint64_t total = 0;
+  std::string key;
+  for (std::uint64_t value = 0; stat >> key >> value;) {
+    if (key == prefix + "active_file" || key == prefix + "inactive_file") total += value;
+  }
+  return total;
+}
+
+}  // namespace
 
 std::vector<fs::path> CgroupFolders(const std::string& controller, const fs::path& root) {
   std::vector<fs::path> folders;
@@ -25,6 +52,22 @@ std::vector<fs::path> CgroupFolders(const std::string& controller, const fs::pat
     }
   }
   return folders;
+}
+
+std::optional<MemoryRoom> CgroupMemoryRoom(const fs::path& root) {
+  std::optional<MemoryRoom> tightest;
+  for (const fs::path& group : CgroupFolders("memory", root)) {
+    for (const MemoryFiles& files : kVersions) {
+      std::uint64_t limit = 0;
+      if (!(std::ifstream(group / files.limit) >> limit)) continue;
+      std::uint64_t used = 0;
+      std::ifstream(group / files.usage) >> used;
+      used -= std::min(used, CachedFiles(group, files.stat_prefix));
+      const std::uint64_t room = limit - std::min(limit, used);
+      if (!tightest || room < tightest->bytes) tightest = {group, room};
+    }
+  }
+  return tightest;
 }
 
 }  // namespace infini::rt

@@ -6,6 +6,8 @@
 #include <fstream>
 #include <string>
 
+#include "runtime/cgroups.h"
+
 namespace infini::test {
 namespace {
 
@@ -22,6 +24,10 @@ class CpuQuota : public testing::Test {
   }
 
   std::optional<int> Quota() const { return rt::CgroupCpuQuota(root_); }
+  std::int64_t Room() const {
+    const std::optional<rt::MemoryRoom> room = rt::CgroupMemoryRoom(root_);
+    return room ? static_cast<std::int64_t>(room->bytes) : -1;
+  }
 
  private:
   std::string root_ = testing::TempDir() + "cgroup-XXXXXX";
@@ -62,6 +68,30 @@ TEST_F(CpuQuota, ReadsVersion1WhereAContainerSeesItsGroupAtTheTop) {
   EXPECT_EQ(Quota(), 4);
   Write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
   EXPECT_EQ(Quota(), std::nullopt);
+}
+
+using CgroupMemory = CpuQuota;
+
+TEST_F(CgroupMemory, IsWhatTheTightestAncestorHasLeftWithoutCachedFiles) {
+  Write("proc/self/cgroup", "0::/pod/job\n");
+  Write("sys/fs/cgroup/pod/job/memory.max", "max\n");
+  EXPECT_EQ(Room(), -1);
+  Write("sys/fs/cgroup/pod/job/memory.max", "5000\n");
+  Write("sys/fs/cgroup/pod/job/memory.current", "1000\n");
+  EXPECT_EQ(Room(), 4000);
+  Write("sys/fs/cgroup/pod/memory.max", "9000\n");
+  Write("sys/fs/cgroup/pod/memory.current", "9100\n");
+  EXPECT_EQ(Room(), 0);
+  Write("sys/fs/cgroup/pod/memory.stat", "file 900\ninactive_file 500\nactive_file 300\n");
+  EXPECT_EQ(Room(), 700);
+}
+
+TEST_F(CgroupMemory, ReadsVersion1) {
+  Write("proc/self/cgroup", "4:memory:/docker/abc\n");
+  Write("sys/fs/cgroup/memory/memory.limit_in_bytes", "5000\n");
+  Write("sys/fs/cgroup/memory/memory.usage_in_bytes", "3000\n");
+  Write("sys/fs/cgroup/memory/memory.stat", "inactive_file 1\ntotal_inactive_file 200\n");
+  EXPECT_EQ(Room(), 2200);
 }
 
 }  // namespace

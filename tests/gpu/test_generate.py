@@ -90,6 +90,24 @@ def test_batches_replay_the_graph_of_their_size(standin, folder, device):
     assert change["graph launches"] == RANKS * (2 + 2 + 3)
 
 
+def test_a_profile_bypasses_the_graphs_while_it_lasts(standin, model):
+    expected = answer(model)
+    model._decoder.start_profile()
+    with standin.counting() as profiled:
+        assert answer(model) == expected
+    calls = {name: count for name, count, _ in model._decoder.stop_profile()}
+    with standin.counting() as afterwards:
+        assert answer(model) == expected
+    assert calls["AllGather"] == len(expected)
+    assert (profiled["graph launches"], afterwards["graph launches"]) == (0, RANKS * 4)
+
+
+@pytest.mark.parametrize("option", [{"quantize": "int8"}, {"kv_dtype": "float16"}])
+def test_the_cpu_s_formats_are_refused(folder, device, option):
+    with pytest.raises(NotImplementedError, match=f"cpu, but the model would run on {device}"):
+        Model.load(folder, device, dtype="float32", **option)
+
+
 def test_the_command_runs_in_native_slots(folder, device):
     devices_of(device, RANKS)
     slots = traced_generation(folder, device, "Hello" * 5, 10)

@@ -123,8 +123,22 @@ def test_matrices_larger_than_the_loaders_buffer_are_quantized_whole(tmp_path):
     assert model._decoder.weight_bytes < 1.08 * reference.num_parameters()
 
 
+def total_memory():
+    return int(Path("/proc/meminfo").read_text().split()[1]) * 1024
+
+
+def test_a_cache_too_big_for_memory_is_refused_and_the_model_lives(tmp_path):
+    heads = {"num_attention_heads": 1, "num_key_value_heads": 1, "head_dim": 2**16}
+    save_llama(tmp_path, hidden_size=2, max_position_embeddings=2**24, **heads)
+    model, token_bytes = open_on_cpu(tmp_path), 2 * SMALL["num_hidden_layers"] * 4 * 2**16
+    too_many = [1] * (total_memory() // token_bytes)
+    with pytest.raises(MemoryError, match=r"the KV cache needs another [\d.]+ GiB"):
+        batch_logits(model, new_sequences(model, 1), [too_many])
+    assert np.isfinite(all_logits(model, [1, 2])).all()
+
+
 def test_ranks_that_fit_alone_but_not_together_are_refused(small):
-    total = int(Path("/proc/meminfo").read_text().split()[1]) * 1024
+    total = total_memory()
     architecture, tensors = describe(small.folder)
     # The embedding and the head then take 1.5 times the memory, and a rank a sixth of that.
     vocabulary = int(0.75 * total) // (4 * architecture.width)

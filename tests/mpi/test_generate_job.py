@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 
 import pytest
@@ -82,6 +83,34 @@ except KeyboardInterrupt:
 def test_a_signal_ends_a_wait_for_another_process(mpirun, checkpoint):
     _, _, err = mpirun.run(2, "-c", WAITING_FOR_A_SLEEPER, checkpoint)
     assert "the wait was interrupted\n" in err
+
+
+TOO_BIG_TOGETHER = """
+import dataclasses, os, sys
+from infini import _core
+from infini.llm import Model
+
+def with_a_huge_vocabulary(architecture, *others, make=_core.Decoder):
+    # The embedding and the head take 1.2 times the memory.
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    vocabulary = int(0.6 * memory) // (4 * architecture.width)
+    return make(dataclasses.replace(architecture, vocabulary=vocabulary), *others)
+
+with_a_huge_vocabulary.check_ranks = _core.Decoder.check_ranks
+_core.Decoder = with_a_huge_vocabulary
+try:
+    Model.load(sys.argv[1], tp=2)
+except MemoryError as error:
+    sys.stdout.write(f"{error}\\n")
+"""
+
+
+def test_processes_on_one_host_count_their_memory_together(mpirun, checkpoint):
+    status, out, err = mpirun.run(2, "-c", TOO_BIG_TOGETHER, checkpoint)
+    assert status == 0, err
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    needed = re.findall(r"weights need ([\d.]+) GiB of memory on the host", out)
+    assert list(map(float, needed)) == pytest.approx([1.2 * memory] * 2, rel=0.01)
 
 
 def test_doctor_lists_the_backend(mpirun, capsys):
