@@ -90,6 +90,11 @@ def test_a_bad_prompt_is_named_by_its_place(small, bad, error, message):
         Model.load(small.folder).generate(["fine", bad])
 
 
+def test_a_hopeless_range_is_refused_without_being_stored(small):
+    with pytest.raises(ValueError, match=r"prompt\[263\]"):
+        Model.load(small.folder).generate(range(10**12))
+
+
 @pytest.mark.parametrize("option", ["quantize", "kv_dtype"])
 def test_a_bad_format_is_refused_before_the_files_are_read(tmp_path, option):
     with pytest.raises(ValueError, match=f"{option} must be .*, but is 'int3'"):

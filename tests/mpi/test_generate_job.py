@@ -8,6 +8,8 @@ import signal
 import pytest
 from infini._cli import main
 from infini.llm import Model
+from infini.llm._conversation import Conversation
+from infini.llm._options import Options
 from support.checkpoints import save_endless_model
 
 COMMAND = ["-m", "infini", "generate", "--raw"]
@@ -26,6 +28,16 @@ def test_a_sampled_answer_to_stdin_is_printed_once_and_equals_that_of_threads(mp
     expected = model.generate("hello", raw=True, max_new_tokens=24, temperature=1.5, seed=3)
     assert json.loads(out)["text"] == expected.finish()
     assert json.loads(out)["token_ids"] == expected.token_ids
+
+
+def test_a_chat_is_printed_once_and_equals_that_of_threads(mpirun, checkpoint):
+    command = ["-m", "infini", "chat", "--model", checkpoint, "--max-new-tokens", 8]
+    status, out, err = mpirun.run(2, *command, stdin=b"hello\nagain\n")
+    assert status == 0, err
+    conversation = Conversation(Model.load(checkpoint, tp=2), Options(8, None, None, None, None))
+    answers = [conversation.ask(text).finish() for text in ("hello", "again")]
+    assert out.split() == "\n".join(answers).split()
+    assert err.count(" cached") == 1
 
 
 def test_a_conflicting_tp_is_reported_once(mpirun, checkpoint):

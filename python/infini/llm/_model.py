@@ -1,5 +1,6 @@
 """A loaded model."""
 
+import itertools
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Set
@@ -39,13 +40,15 @@ def _plain(values: Any) -> Any:
     return values.tolist() if hasattr(values, "tolist") else values
 
 
-def _as_batch(prompt: Any) -> tuple[list[Any], bool]:
+def _as_batch(prompt: Any) -> tuple[Iterable[Any], bool]:
     """The prompts, and whether they came as a list of them."""
     prompt = _plain(prompt)
     if isinstance(prompt, str | bytes | Set | Mapping) or not isinstance(prompt, Iterable):
         return [prompt], False
-    items = list(prompt)
-    if items and isinstance(_plain(items[0]), Iterable):
+    rest = iter(prompt)
+    first = list(itertools.islice(rest, 1))
+    items = itertools.chain(first, rest)
+    if first and isinstance(_plain(first[0]), Iterable):
         return items, True
     return [items], False
 
