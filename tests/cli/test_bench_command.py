@@ -22,10 +22,10 @@ def small_buffer(monkeypatch):
 
 
 def test_json_relates_the_rates_to_the_limits(run, checkpoint, device):
-    flags = ("--device", device, "--kv-dtype=float16", "--profile", "--json")
+    flags = ("--device", device, "--dtype=float16", "--profile", "--json")
     status, out, err = run("bench", "--model", checkpoint, *SIZES, *flags)
     assert (status, err) == (0, "")
-    report, model = json.loads(out), Model.load(checkpoint, device, kv_dtype="float16")
+    report, model = json.loads(out), Model.load(checkpoint, device, dtype="float16")
     assert (report["kv_dtype"], report["quantize"], report["tp"]) == ("float16", None, 1)
     amounts = prefill_operations(model._architecture, 20), decode_bytes(model, 20, 5)
     for name, tokens, amount in zip(("prefill", "decode"), (20, 5), amounts, strict=True):

@@ -76,6 +76,12 @@ def test_a_prompt_that_is_wholly_cached_is_answered(folder):
     assert (second.token_ids, computed) == (first.token_ids, 1)
 
 
+def test_a_system_prompt_that_the_template_drops_is_refused(folder):
+    edit_json(folder / "tokenizer_config.json", chat_template="[{{ messages[-1].content }}]")
+    with pytest.raises(ValueError, match="leaves out the system prompt"):
+        Conversation(Model.load(folder), GREEDY, "Be brief.")
+
+
 @pytest.mark.parametrize("pieces", [0, 1])
 def test_an_abandoned_answer_and_a_refused_message_do_no_harm(small, pieces):
     conversation = Conversation(Model.load(small.folder), GREEDY)

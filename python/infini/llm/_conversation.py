@@ -27,6 +27,8 @@ class Conversation:
         self._sequence = _core.DecoderSequence(model._decoder)
         self._messages = [] if system is None else [{"role": "system", "content": system}]
         self._answer: Generation | None = None
+        if system and self._opening("a") == self._opening("b"):
+            raise ValueError("the model's chat template leaves out the system prompt")
 
     def ask(self, text: str) -> Generation:
         """Ends the previous answer where it stands. A refused message is not remembered."""
@@ -36,10 +38,18 @@ class Conversation:
             messages.append({"role": "assistant", "content": previous.text})
             cached = (previous.prompt_token_ids + previous.token_ids)[: self._sequence.length]
         messages.append({"role": "user", "content": text})
-        tokens = model._tokenizer.encode_chat(messages, context=model.context_length)
+        tokens = self._encode(messages)
         request = model._request("conversation", tokens, True, self._options, model._stops())
         # The last token is computed in any case, for its logits.
         self._sequence.truncate(_common_length(cached, tokens[:-1]))
         self._messages = messages
         self._answer = Generation(Batch(model._decoder), request, self._sequence)
         return self._answer
+
+    def _opening(self, system: str) -> list[int]:
+        return self._encode(
+            [{"role": "system", "content": system}, {"role": "user", "content": "?"}]
+        )
+
+    def _encode(self, messages: list[dict[str, str]]) -> list[int]:
+        return self._model._tokenizer.encode_chat(messages, context=self._model.context_length)
