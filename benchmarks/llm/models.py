@@ -31,8 +31,11 @@ class Subject:
             random_checkpoint.write(random_checkpoint.LLAMA_1B, folder)
         return folder
 
-    @functools.lru_cache(maxsize=1)  # noqa: B019 - a subject is only a name.
-    def ours(self, weights: str, kv_dtype: str | None = None) -> Model:
+    @functools.cache  # noqa: B019 - the models are meant to stay loaded.
+    def ours(self, weights: str) -> Model:
+        return self.load(weights)
+
+    def load(self, weights: str, kv_dtype: str | None = None) -> Model:
         quantize = None if weights == "bf16" else weights
         return Model.load(self.source, quantize=quantize, kv_dtype=kv_dtype)
 
@@ -48,7 +51,6 @@ class Subject:
             partial.rename(path)
         return path
 
-    @functools.cache  # noqa: B019
     def check_same_model(self) -> float:
         """Returns how far llama.cpp's bf16 logits are from ours, as a share of their spread."""
         tokens = range(1000, 1024)

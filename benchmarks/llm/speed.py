@@ -67,7 +67,7 @@ def _best_settings(subject: Subject, weights: str, work: Workload) -> peer.Setti
 def compare(subject: Subject, weights: str, title: str, effort: Effort) -> Comparison:
     work = _WORKLOADS[title]
     settings = _best_settings(subject, weights, work)
-    model = subject.ours(weights, "float16") if title == LONG_DECODE else subject.ours(weights)
+    model = subject.load(weights, "float16") if title == LONG_DECODE else subject.ours(weights)
     theirs = peer.Peer(subject.gguf(weights), settings, work.length)
     rates, rounds = tokens_per_second({"ours": Ours(model), "theirs": theirs}, work, effort)
     return Comparison(
