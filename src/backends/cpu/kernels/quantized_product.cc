@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "backends/cpu/kernels/quantized_dot.h"
 #include "backends/cpu/kernels/registration.h"
@@ -22,30 +23,14 @@ struct InputGroup {
 };
 
 INFINI_INLINE void StoreLowBytes(std::int8_t* to, IntVec v) {
-  using Bytes = std::int8_t __attribute__((vector_size(kLanes)));
 #if defined(__AVX2__) && !defined(__AVX512F__)
   // GCC would convert the lanes one by one.
   const auto halves = std::bit_cast<__m128i>(Truncate(std::bit_cast<BitVec>(v) & 0xffU));
   StoreAs(to, _mm_cvtsi128_si64(_mm_packus_epi16(halves, halves)));
-  static_assert(sizeof(Bytes) == sizeof(std::int64_t));
 #else
+  using Bytes = std::int8_t __attribute__((vector_size(kLanes)));
   StoreAs(to, __builtin_convertvector(v, Bytes));
 #endif
-}
-
-// Lane `i` of the result is the largest of the lanes of `rows[i]`, which it uses up.
-template <int kBlock = kLanes / 2>
-INFINI_INLINE Vec MaxEach(Vec* rows) {
-  if constexpr (kBlock == 0) {
-    return rows[0];
-  } else {
-    INFINI_UNROLL
-    for (int i = 0; i < kBlock; ++i) {
-      rows[i] = Max(Shuffle<detail::EvenBlocks<kBlock>>(rows[i], rows[i + kBlock]),
-                    Shuffle<detail::OddBlocks<kBlock>>(rows[i], rows[i + kBlock]));
-    }
-    return MaxEach<kBlock / 2>(rows);
-  }
 }
 
 // Rounds up to `kLanes` groups, which then share the work across lanes.
@@ -57,10 +42,11 @@ void RoundGroups(const float* from, Index count, int excess, InputGroup* to, Ind
       partial[g] = Max(Abs(Load(from + g * kGroupSize + i)), partial[g]);
     }
   }
-  const Vec largest = MaxEach(partial);
+  Transpose(partial);
+  Vec largest = {};
+  for (Vec& magnitudes : partial) largest = Max(std::exchange(magnitudes, Vec{}), largest);
   const Vec inverses = largest >= kLeastMagnitude ? 127 / largest : Vec{};
   for (Index g = 0; g < count; ++g) {
-    partial[g] = Vec{};
     for (Index i = 0; i < kGroupSize; i += kLanes) {
       const Vec rounded = Load(from + g * kGroupSize + i) * inverses[g] + kRounder;
       StoreLowBytes(to[g * stride].values + i, std::bit_cast<IntVec>(rounded));
@@ -70,6 +56,7 @@ void RoundGroups(const float* from, Index count, int excess, InputGroup* to, Ind
   // A sum is NaN if its group holds NaN or infinity, and then so is the scale.
   const Vec sums = SumEach(partial);
   const Vec scales = largest * (1.0F / 127) + sums * 0;
+  // The bound is there to replace NaN, which has no integer.
   const IntVec starts = __builtin_convertvector(Max(sums, Splat(-1e4F)), IntVec) * -excess;
   for (Index g = 0; g < count; ++g) {
     to[g * stride].scale = scales[g];
@@ -101,7 +88,7 @@ void RoundTile(const Tensor& input, Index first_row, Index height, int excess, I
   }
 }
 
-// As `Prefetch`, but to the level-1 cache.
+// As `Prefetch` in lookahead.h, but to the level-1 cache.
 INFINI_INLINE void PrefetchNear(const char* base, Index bytes) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave its array.
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + bytes));
