@@ -22,11 +22,11 @@ def hub(checkpoint, tmp_path, start):
                 self.send_error(403)
                 return b""
             path = checkpoint / self.path.rpartition("/")[2]
-            known = self.path.startswith("/me/small/resolve/")
+            known = self.path.startswith(("/me/small/resolve/", "/me/mirrored/resolve/"))
             found = known and path.is_file()
             content = path.read_bytes() if found else b""
             self.send_response(200 if found else 404)
-            if not found:
+            if not found and not self.path.startswith("/me/mirrored/"):
                 self.send_header("X-Error-Code", "EntryNotFound" if known else "RepoNotFound")
             self.send_header("X-Repo-Commit", "a" * 40)
             self.send_header("ETag", hashlib.sha256(content).hexdigest())
@@ -60,6 +60,13 @@ def hub(checkpoint, tmp_path, start):
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield SimpleNamespace(generate=generate, requests=requests)
         server.shutdown()
+
+
+def test_a_mirror_may_answer_an_absent_file_with_a_plain_404(hub):
+    assert hub.generate("me/mirrored")[0] == 0
+    hub.requests.clear()
+    assert hub.generate("me/mirrored")[0] == 0
+    assert hub.requests == []
 
 
 def test_a_download_shows_progress_and_is_not_repeated(hub, tmp_path):

@@ -1,7 +1,9 @@
 """Models on the Hugging Face hub. What is in the cache is used without asking the network."""
 
 import sys
+from contextlib import suppress
 from functools import cached_property
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +54,7 @@ class HubFiles(Files):
                 f"{absent}, {cause if self._offline else f'and has no {CONFIG} on Hugging Face'}"
             )
         self._commit = config.parent.name
+        self._absences = config.parents[2] / ".no_exist" / self._commit
 
     def missing(self, what: str) -> FileNotFoundError:
         cause = f" in the cache, and {self._obstacle}" if self._offline else ""
@@ -72,9 +75,13 @@ class HubFiles(Files):
                 hf_hub_download(self.name, filename, revision=self._commit, tqdm_class=_Progress)
             )
         except errors.LocalEntryNotFoundError as error:
+            cause = error.__cause__
+            status = cause.response.status_code if isinstance(cause, errors.HfHubHTTPError) else 0
+            if status == HTTPStatus.NOT_FOUND and self._commit is not None:
+                self._remember_absence(filename)
+                return None
             self._offline = True
-            if isinstance(error.__cause__, errors.HfHubHTTPError):
-                status = error.__cause__.response.status_code
+            if status:
                 self._obstacle = f"Hugging Face answered with HTTP status {status}"
         except errors.EntryNotFoundError:
             pass
@@ -84,6 +91,12 @@ class HubFiles(Files):
             # The hub's HTTP client has exceptions of its own, which differ between its versions.
             raise ConnectionError(f"cannot download {filename} of {self.name}: {error}") from error
         return None
+
+    def _remember_absence(self, filename: str) -> None:
+        """A mirror's plain 404 is not noted in the cache by the hub's client, as the hub's is."""
+        with suppress(OSError):  # The cache may be read-only.
+            self._absences.mkdir(parents=True, exist_ok=True)
+            (self._absences / filename).touch()
 
     @cached_property
     def _hub_answers(self) -> bool:
