@@ -1,6 +1,6 @@
 # The C++ tests on emulated processors and under sanitizers. Part of the top Makefile.
 
-.PHONY: test-arm test-no-avx test-sanitizers
+.PHONY: build-arm build-sanitizers test-arm test-no-avx test-sanitizers
 
 # $(call missing,COMMAND_OR_FILE,PACKAGE) is the Debian package, if what it brings is absent.
 missing = $(if $(wildcard $1)$(shell command -v $1),,$2)
@@ -27,8 +27,8 @@ $2 $1/tests/cpp/cpp_tests --gtest_brief=1 --gtest_filter='-*Fork*'
 endef
 
 QEMU_ARM := qemu-aarch64 -L /usr/aarch64-linux-gnu
+arm_build = $(call build_cpp_tests,build/arm,-O2,--toolchain cmake/aarch64-linux-gnu.cmake)
 define arm_recipe
-$(call build_cpp_tests,build/arm,-O2,--toolchain cmake/aarch64-linux-gnu.cmake)
 $(call emulate,build/arm,$(QEMU_ARM) -cpu cortex-a53,neon)
 $(call emulate,build/arm,$(QEMU_ARM) -cpu neoverse-n1,neon_dotprod)
 endef
@@ -45,19 +45,27 @@ BASELINE_ISA = $(if $(filter aarch64,$(shell uname -m)),neon,portable)
 SANITIZED_ISAS ?= $(BASELINE_ISA:portable=avx2)
 # Some tests ask for more memory than there is.
 MAY_FAIL := allocator_may_return_null=1
+define sanitizers_build
+$(call build_cpp_tests,build/asan,$(ASAN),-DINFINI_CPU_ISAS="$(SANITIZED_ISAS)")
+$(call build_cpp_tests,build/tsan,$(TSAN),-DINFINI_CPU_ISAS=$(BASELINE_ISA))
+endef
 # ThreadSanitizer allows no new thread in a forked child.
 define sanitizers_recipe
-$(call build_cpp_tests,build/asan,$(ASAN),-DINFINI_CPU_ISAS="$(SANITIZED_ISAS)")
 ASAN_OPTIONS=$(MAY_FAIL) ctest --test-dir build/asan --output-on-failure
-$(call build_cpp_tests,build/tsan,$(TSAN),-DINFINI_CPU_ISAS=$(BASELINE_ISA))
 TSAN_OPTIONS=$(MAY_FAIL) GTEST_FILTER='-*Fork*' ctest --test-dir build/tsan --output-on-failure
 endef
 
-test-arm: $(VENV)/.build-group
+build-arm: $(VENV)/.build-group
+	$(call unless_missing,$(NO_GTEST) $(NO_CROSS_COMPILER),$(arm_build))
+
+build-sanitizers: $(VENV)/.build-group
+	$(call unless_missing,$(NO_GTEST) $(NO_SANITIZERS),$(sanitizers_build))
+
+test-arm: build-arm
 	$(call unless_missing,$(NO_GTEST) $(NO_CROSS_COMPILER) $(NO_QEMU),$(arm_recipe))
 
 test-no-avx: build
 	$(call unless_missing,$(NO_GTEST) $(NO_QEMU),$(no_avx_recipe))
 
-test-sanitizers: $(VENV)/.build-group
+test-sanitizers: build-sanitizers
 	$(call unless_missing,$(NO_GTEST) $(NO_SANITIZERS),$(sanitizers_recipe))
