@@ -82,6 +82,17 @@ def test_a_system_prompt_that_the_template_drops_is_refused(folder):
         Conversation(Model.load(folder), GREEDY, "Be brief.")
 
 
+@pytest.mark.parametrize(
+    ("system", "message"),
+    [("a\udcff", "system message is not valid Unicode"), ("xyz" * 400, r"system prompt has \d+")],
+    ids=["invalid", "long"],
+)
+def test_an_unusable_system_prompt_is_refused_before_any_message(folder, system, message):
+    edit_json(folder / "tokenizer_config.json", chat_template=KEEPS_HISTORY)
+    with pytest.raises(ValueError, match=message):
+        Conversation(Model.load(folder), GREEDY, system)
+
+
 @pytest.mark.parametrize("pieces", [0, 1])
 def test_an_abandoned_answer_and_a_refused_message_do_no_harm(small, pieces):
     conversation = Conversation(Model.load(small.folder), GREEDY)

@@ -99,6 +99,7 @@ def test_the_older_config_spelling(load, tmp_path, family, parameters, older):
     [
         ("qwen2", "use_sliding_window", True),
         ("qwen2", "partial_rotary_factor", 0.5),
+        ("qwen2", "quantization", {"group_size": 64, "bits": 4}),
         ("qwen3", "layer_types", ["full_attention", "sliding_attention"]),
         ("qwen3", "rope_scaling", {"rope_type": "yarn", "factor": 4.0}),
         ("qwen3", "quantization_config", {"quant_method": "fp8"}),

@@ -27,8 +27,11 @@ class Conversation:
         self._sequence = _core.DecoderSequence(model._decoder)
         self._messages = [] if system is None else [{"role": "system", "content": system}]
         self._answer: Generation | None = None
-        if system and self._opening("a") == self._opening("b"):
-            raise ValueError("the model's chat template leaves out the system prompt")
+        if system:
+            # One that is faulty or too long would have every message refused.
+            model._request("system prompt", self._opening(system), True, options, frozenset())
+            if self._opening("a") == self._opening("b"):
+                raise ValueError("the model's chat template leaves out the system prompt")
 
     def ask(self, text: str) -> Generation:
         """Ends the previous answer where it stands. A refused message is not remembered."""

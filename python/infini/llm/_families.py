@@ -161,10 +161,11 @@ def describe(config: Settings) -> tuple[Architecture, TensorNames]:
     if config.get("model_type") is None:
         raise ValueError(f"{config.origin}: model_type is missing")
     family = _FAMILIES[config.choice("model_type", *_FAMILIES)]
-    if config.get("quantization_config"):
-        raise NotImplementedError(
-            f"{config.origin}: quantization_config is not supported; use unquantised weights"
-        )
+    for key in ("quantization_config", "quantization"):  # The second is MLX's.
+        if config.get(key):
+            raise NotImplementedError(
+                f"{config.origin}: {key} is not supported; use unquantised weights"
+            )
     config = config.with_defaults(family.defaults)
     config.choice("hidden_act", "silu", "swish")
     config.choice("is_causal", True)

@@ -185,7 +185,7 @@ class Model:
             return self._checked(name, prompt), False
         if not prompt:
             return [], False
-        tokens = self._tokenizer.encode(prompt, raw=raw, context=self.context_length)
+        tokens = self._tokenizer.encode(prompt, raw=raw, context=self.context_length, name=name)
         templated = not raw and self._tokenizer.has_template
         if not raw and not templated:
             message = "the model has no chat template, so it continues the prompt as raw text"

@@ -11,6 +11,13 @@ from ._settings import Settings
 _UNFINISHED = "\N{REPLACEMENT CHARACTER}"
 
 
+def _check_unicode(name: str, text: str) -> None:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise ValueError(f"the {name} is not valid Unicode at index {error.start}") from error
+
+
 class Tokenizer:
     """Fetches its files at once, so that they are there offline, and reads them on first use."""
 
@@ -40,32 +47,30 @@ class Tokenizer:
         """What ends an answer in a built-in chat format, which no config lists."""
         return self._format.turn_end_token_ids
 
-    def encode(self, text: str, *, raw: bool, context: int) -> list[int]:
+    def encode(self, text: str, *, raw: bool, context: int, name: str = "prompt") -> list[int]:
         """Unless `raw`, the text is a user's turn in the chat template, if there is one."""
+        _check_unicode(name, text)
+        self._check_length(name, len(text), context)
         if not raw and self.has_template:
-            return self.encode_chat([{"role": "user", "content": text}], context=context)
-        self._check([text], context)
+            return self._format.encode_chat([{"role": "user", "content": text}])
         return self._format.encode_raw(text)
 
     def encode_chat(self, messages: Messages, *, context: int) -> list[int]:
         """The conversation, up to where the next answer starts. Each content stays text."""
-        self._check([message["content"] for message in messages], context)
+        for message in messages:
+            _check_unicode(f"{message['role']} message", message["content"])
+        length = sum(len(message["content"]) for message in messages)
+        self._check_length("conversation", length, context)
         return self._format.encode_chat(messages)
 
     def decode(self, token_ids: list[int]) -> str:
         return self._format.decode(token_ids)
 
-    def _check(self, texts: list[str], context: int) -> None:
-        try:
-            for text in texts:
-                text.encode()
-        except UnicodeEncodeError as error:
-            raise ValueError(f"the prompt is not valid Unicode at index {error.start}") from error
+    def _check_length(self, name: str, length: int, context: int) -> None:
         # Tokenising takes far more memory than the text, so the hopeless is refused unread.
-        length = sum(map(len, texts))
         if length > context and length > context * self._format.longest_token:
             raise ValueError(
-                f"a prompt of {length} characters does not fit in the model's context of "
+                f"the {name} of {length} characters does not fit in the model's context of "
                 f"{context} tokens"
             )
 
