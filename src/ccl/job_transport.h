@@ -14,7 +14,9 @@ class DecliningTransport : public Transport {
   explicit DecliningTransport(std::string reason = "this transport connects only a whole job")
       : reason_(std::move(reason)) {}
 
-  const char* Declines(std::span<const rt::Device> /*devices*/) const final { return reason_.c_str(); }
+  const char* Declines(std::span<const rt::Device> /*devices*/) const final {
+    return reason_.c_str();
+  }
   std::vector<std::unique_ptr<Endpoint>> ConnectAll(std::span<const rt::Device> /*devices*/,
                                                     const Options& /*options*/) final {
     throw CommError(infinicclNotSupported, reason_);

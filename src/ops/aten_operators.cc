@@ -33,7 +33,8 @@ const AtenOperator* Find(std::string_view name) {
 void ConstructMembers(const Schema& schema, void* args) {
   new (args) AtenArgs{schema.aten, schema.fields};
   for (const Field& field : schema.fields) {
-    VisitMemberType(field, [&]<typename T>(std::type_identity<T>) { new (&field.In<T>(args)) T(); });
+    VisitMemberType(field,
+                    [&]<typename T>(std::type_identity<T>) { new (&field.In<T>(args)) T(); });
   }
 }
 
@@ -159,7 +160,8 @@ void InvokeAten(std::string_view name, std::initializer_list<AtenArgument> argum
     }
     return Invoke(schema, args.get(), handle, config, mode);
   }
-  FailType(name, ": the ATen backend has no such overload; compile against its <infini/ops/aten.h>");
+  FailType(name,
+           ": the ATen backend has no such overload; compile against its <infini/ops/aten.h>");
 }
 
 }  // namespace infini::ops::detail

@@ -94,7 +94,8 @@ class Binder {
   void StoreList(const Parameter& parameter, nb::handle value,
                  T (*parse)(nb::handle, std::string_view)) {
     auto& list = Member(*parameter.field, std::vector<T>());
-    for (const nb::handle item : ItemsOf(value)) list.push_back(parse(Unboxed(item), parameter.name));
+    for (const nb::handle item : ItemsOf(value))
+      list.push_back(parse(Unboxed(item), parameter.name));
   }
 
   Access Store(const Parameter& parameter, nb::handle value) {
@@ -169,13 +170,13 @@ void Call(const Schema& named, const CallArguments& arguments, ops::detail::Mode
   ops::Handle handle;
   ops::Config config;
   WithName(schema, [&] {
-      binder.Bind(call);
-      handle.set_stream(IsGiven(call.stream) ? ParsePointer(call.stream, "stream")
-                                             : binder.tensors().CurrentStream());
-      if (IsGiven(call.implementation_index)) {
-        config.set_implementation_index(ParseInteger(
-            call.implementation_index, "implementation_index", 0, ops::detail::kSlotCount - 1));
-      }
+    binder.Bind(call);
+    handle.set_stream(IsGiven(call.stream) ? ParsePointer(call.stream, "stream")
+                                           : binder.tensors().CurrentStream());
+    if (IsGiven(call.implementation_index)) {
+      config.set_implementation_index(ParseInteger(
+          call.implementation_index, "implementation_index", 0, ops::detail::kSlotCount - 1));
+    }
   });
   std::optional<TorchThreadsLoan> loan;
   std::optional<ReleasedGil> released;

@@ -103,7 +103,8 @@ std::vector<std::size_t> ActiveSlots(std::string_view name, nb::handle device) {
     return {};
   }
   const bool is_native = std::ranges::count(ops::detail::Schemas(), name, &Schema::name) != 0;
-  return is_native ? ops::detail::ActiveSlots(name, type) : ops::detail::ActiveAtenSlots(name, type);
+  return is_native ? ops::detail::ActiveSlots(name, type)
+                   : ops::detail::ActiveAtenSlots(name, type);
 }
 
 nb::dict AtenNames() {

@@ -32,7 +32,7 @@ MASK = (torch.arange(37) >= torch.tensor([[0], [11]])).long()
 def model_pair(family, dtype=torch.float32, **options):
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(
-        family, **SMALL | options, pad_token_id=0, initializer_range=0.2
+        family, **SMALL | options | {"pad_token_id": 0, "initializer_range": 0.2}
     )
     original = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
     return original, accelerate(copy.deepcopy(original))

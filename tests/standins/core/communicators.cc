@@ -90,7 +90,8 @@ void AwaitPeers(Lock& lock, const std::function<bool()>& have_come) {
   }
 }
 
-std::vector<std::string> Exchange(const Comm& comm, const std::string& name, const std::string& own) {
+std::vector<std::string> Exchange(const Comm& comm, const std::string& name,
+                                  const std::string& own) {
   const auto file = [&](std::uint32_t rank) {
     return comm.group->files + "." + name + "." + std::to_string(rank);
   };

@@ -98,8 +98,8 @@ HcclResult HcclReduceScatter(void* sendBuf, void* recvBuf, std::uint64_t recvCou
 
 HcclResult HcclBroadcast(void* buf, std::uint64_t count, HcclDataType dataType, std::uint32_t root,
                          HcclComm comm, aclrtStream stream) {
-  return Collective(__func__, {Kind::kBroadcast, count, dataType, HCCL_REDUCE_SUM, root}, buf,
-                    buf, comm, stream);
+  return Collective(__func__, {Kind::kBroadcast, count, dataType, HCCL_REDUCE_SUM, root}, buf, buf,
+                    comm, stream);
 }
 
 HcclResult HcclAllGather(void* sendBuf, void* recvBuf, std::uint64_t sendCount,
@@ -110,8 +110,8 @@ HcclResult HcclAllGather(void* sendBuf, void* recvBuf, std::uint64_t sendCount,
 
 HcclResult HcclScatter(void* sendBuf, void* recvBuf, std::uint64_t recvCount, HcclDataType dataType,
                        std::uint32_t root, HcclComm comm, aclrtStream stream) {
-  return Collective(__func__, {Kind::kScatter, recvCount, dataType, HCCL_REDUCE_SUM, root},
-                    sendBuf, recvBuf, comm, stream);
+  return Collective(__func__, {Kind::kScatter, recvCount, dataType, HCCL_REDUCE_SUM, root}, sendBuf,
+                    recvBuf, comm, stream);
 }
 
 HcclResult HcclAlltoAll(const void* sendBuf, std::uint64_t sendCount, HcclDataType sendType,

@@ -100,9 +100,9 @@ inline size_t __cvta_generic_to_shared(const void* pointer) {
 }
 
 #if STANDIN_MASK_BITS == 0
-#define STANDIN_SHUFFLE(name, kind)                                                           \
-  template <typename T>                                                                       \
-  T name(T value, int operand, int width = warpSize) {                                        \
+#define STANDIN_SHUFFLE(name, kind)                                                               \
+  template <typename T>                                                                           \
+  T name(T value, int operand, int width = warpSize) {                                            \
     return standin::gpu::Shuffled(standin::gpu::Shuffle::kind, ~0ULL, 64, value, operand, width); \
   }
 inline unsigned long long __ballot(int vote) { return standin::gpu::Ballot(~0ULL, 64, vote != 0); }
