@@ -122,8 +122,10 @@ def test_destroy_returns_while_a_graph_holds_the_communicator(comms, standin):
     with captured(comms, lambda comm, stream: comm.all_reduce(buffers[comm.rank], stream=stream)):
         on_each(comms, ccl.Communicator.destroy)
         assert standin.counters()["live communicators"] == live
-    while standin.counters()["live communicators"] != live - 2:
+    deadline = time.monotonic() + 30
+    while standin.counters()["live communicators"] > live - 2 and time.monotonic() < deadline:
         time.sleep(0.001)
+    assert standin.counters()["live communicators"] == live - 2
 
 
 @pytest.mark.parametrize(("rank", "how"), [(0, "abort"), (1, "abort"), (1, "destroy")])
