@@ -134,7 +134,7 @@ std::optional<Array> CheckMask(Arguments& call, const aclTensor* mask, int64_t s
   Limit(sparse_mode == (mask == nullptr ? 0 : 3),
         "only sparseMode 0 without a mask and 3 with one are modelled");
   if (mask == nullptr) return std::nullopt;
-  const Array array = Contiguous(
+  Array array = Contiguous(
       call.Input(mask, "attenMask", Only(Type::kBool) | Only(Type::kI8) | Only(Type::kU8)),
       "attenMask");
   Limit(array.rank() <= 4 && array.count() == kMaskSize * kMaskSize &&

@@ -40,11 +40,12 @@ Reduction CheckReduction(Arguments& call, const Array& x, Shape axes, bool keep,
   }
   Reduction reduction{x, 1, out};
   Shape shape = x.shape;
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    reduction.rows = reduction.rows.MoveToEnd(*axis);
-    reduction.length *= x.shape[*axis];
-    shape[*axis] = 1;
-    if (!keep) shape.erase(shape.begin() + *axis);
+  std::reverse(axes.begin(), axes.end());
+  for (const int64_t axis : axes) {
+    reduction.rows = reduction.rows.MoveToEnd(axis);
+    reduction.length *= x.shape[axis];
+    shape[axis] = 1;
+    if (!keep) shape.erase(shape.begin() + axis);
   }
   RequireShape(out, "out", shape);
   return reduction;
@@ -84,10 +85,11 @@ void Sort(const Array& x, int64_t axis, bool stable, bool descending, const Arra
   std::vector<std::pair<Number, int64_t>> entries(x.shape[axis]);
   ForEachRow(values, x.shape[axis], [&](auto row, size_t number) {
     for (size_t i = 0; i < row.size(); ++i) entries[i] = {row[i], i};
-    // Ties come out reversed unless the caller asks for their order.
-    if (!stable) std::reverse(entries.begin(), entries.end());
-    std::stable_sort(entries.begin(), entries.end(), [&](const auto& a, const auto& b) {
-      return descending ? Below(b.first, a.first) : Below(a.first, b.first);
+    std::sort(entries.begin(), entries.end(), [&](const auto& a, const auto& b) {
+      if (Below(a.first, b.first)) return !descending;
+      if (Below(b.first, a.first)) return descending;
+      // Ties come out reversed unless the caller asks for their order.
+      return stable ? a.second < b.second : b.second < a.second;
     });
     for (size_t i = 0; i < row.size(); ++i) {
       std::tie(row[i], order[number * row.size() + i]) = entries[i];
