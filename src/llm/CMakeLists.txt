@@ -1,4 +1,4 @@
-# Private to the Python module. It is a client of the three public libraries, like any engine.
+# Private to the Python module. But for quantised weights, it uses the libraries as any engine does.
 add_library(infinillm STATIC
   communicator.cc decoder.cc device.cc formats.cc head.cc kv_cache.cc matrix.cc memory.cc
   rank.cc rank_group.cc rank_threads.cc rotary_table.cc shard.cc step_graphs.cc
