@@ -35,8 +35,8 @@ void DeleteIfUnused(PyObject* capsule) {
 template <typename Managed>
 nb::object MakeCapsule(const Tensor& tensor, const Managed& header) {
   const rt::TensorView& view = tensor.view;
-  auto exported =
-      std::make_unique<Export<Managed>>(header, view.shape(), view.strides(), tensor.keeper);
+  auto exported = std::make_unique<Export<Managed>>(
+      Export<Managed>{header, view.shape(), view.strides(), tensor.keeper});
   Managed& managed = exported->managed;
   managed.tensor = {view.data(),
                     dlpack::ToDlpack(view.device()),
