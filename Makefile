@@ -41,6 +41,7 @@ include tests/cpp/variants.mk
 include tests/gpu_builds/builds.mk
 include tests/standins/ascend/ascend.mk
 include tests/standins/ascend/hccl/example.mk
+include tests/standins/cambricon/cambricon.mk
 include tests/standins/gpu/gpu.mk
 
 lint: $(VENV)/.lint-group $(VENV)/.test-group $(VENV)/.bench-group build lint-ascend lint-gpu-emulated

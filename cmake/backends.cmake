@@ -55,3 +55,24 @@ macro(infini_add_chosen_backends)
     add_subdirectory(src/backends/${folder})
   endforeach()
 endmacro()
+
+# Compiled into each backend whose runtime derives from `rt::vendor::VendorRuntime`.
+add_library(infini_rt_vendor INTERFACE)
+target_sources(infini_rt_vendor INTERFACE ${PROJECT_SOURCE_DIR}/src/runtime/vendor/runtime.cc)
+
+# A loadable library that links a vendor's. It exports only its entry point, and holds no path to
+# the vendor's folders: the process must use the same SDK as the vendor's PyTorch extension.
+function(infini_add_vendor_loadable name)
+  infini_add_loadable(${name} ${ARGN})
+  target_link_options(infini-${name} PRIVATE
+    LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/backends/exports.map)
+  set_target_properties(infini-${name} PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
+endfunction()
+
+macro(infini_add_subfolders)
+  file(GLOB parts CONFIGURE_DEPENDS */CMakeLists.txt)
+  foreach(part IN LISTS parts)
+    cmake_path(GET part PARENT_PATH folder)
+    add_subdirectory(${folder})
+  endforeach()
+endmacro()

@@ -74,6 +74,13 @@ bool Part::BuffersAreApart() const {
   return send_size == 0 || recv_size == 0 || from + send_size <= to || to + recv_size <= from;
 }
 
+bool Part::IsInPlace(std::uint32_t rank) const {
+  const auto block_of = [&](const void* buffer, bool has_blocks) {
+    return reinterpret_cast<std::uintptr_t>(buffer) + (has_blocks ? rank * operation.block() : 0);
+  };
+  return block_of(send, operation.scatters()) == block_of(recv, operation.gathers());
+}
+
 Use::Use(const void* handle) {
   const Lock lock(TheLibrary().mutex);
   comm_ = FindComm(handle);

@@ -83,6 +83,8 @@ struct Part {
   Channel channel = kCollectives;
 
   bool BuffersAreApart() const;
+  // Whether the shorter buffer is that rank's own block of the longer.
+  bool IsInPlace(std::uint32_t rank) const;
 };
 
 struct Gathering {

@@ -1,0 +1,34 @@
+# The Cambricon backend on a stand-in for Neuware. Part of the top Makefile.
+
+.PHONY: cambricon-standin cambricon-backend test-cambricon lint-cambricon
+
+CAMBRICON := $(CURDIR)/build/cambricon
+NEUWARE := $(CAMBRICON)/standin/neuware
+CAMBRICON_ENV := NEUWARE_HOME=$(NEUWARE) LD_LIBRARY_PATH=$(CAMBRICON)/lib:$(NEUWARE)/lib64
+CAMBRICON_TESTS ?= tests/cambricon $(wildcard tests/ccl/test_device_*) tests/mpi/test_vendor_job.py \
+  tests/ops tests/python/test_rt.py \
+  tests/cli/test_selftest.py::test_it_passes_and_covers_all_that_the_device_serves
+
+$(CAMBRICON)/standin/build.ninja: | $(VENV)/.build-group
+	cmake -S tests/standins/cambricon -B $(@D) -G Ninja
+
+cambricon-standin: $(CAMBRICON)/standin/build.ninja
+	cmake --build $(<D)
+
+$(CAMBRICON)/product/build.ninja: | cambricon-standin
+	$(CAMBRICON_ENV) cmake -S . -B $(@D) -G Ninja -DWITH_CAMBRICON=ON -DAUTO_DETECT_BACKENDS=ON \
+	  -DWITH_TORCH=OFF -DWITH_OMPI=OFF -DWITH_MPICH=OFF -DCMAKE_CXX_FLAGS_RELEASE=-O1
+
+# Only the backend is built. It joins a copy of the libraries that `make build` installed.
+cambricon-backend: $(CAMBRICON)/product/build.ninja cambricon-standin
+	cmake --build $(<D) --target cambricon_libraries
+	cp -ru $(VENV)/lib/python*/site-packages/infini/lib $(CAMBRICON)/
+	cp -u $(<D)/lib/infini/*cambricon*.so $(CAMBRICON)/lib/infini/
+
+test-cambricon: $(VENV)/.test-group build cambricon-backend
+	$(CAMBRICON_ENV) STANDIN_DEVICES=3 python -m pytest $(CAMBRICON_TESTS) --numprocesses 2 \
+	  --dist loadfile --devices cambricon --standin $(NEUWARE)/lib64 $(PYTEST_ARGS)
+
+lint-cambricon: $(VENV)/.lint-group build cambricon-backend
+	python cmake/run_clang_tidy.py $(CAMBRICON)/standin tests/standins/cambricon
+	python cmake/run_clang_tidy.py $(CAMBRICON)/product src/backends/cambricon src/runtime/vendor
