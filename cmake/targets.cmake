@@ -43,6 +43,10 @@ endfunction()
 function(infini_add_library name)
   add_library(${name} SHARED ${ARGN})
   set_target_properties(${name} PROPERTIES OUTPUT_NAME ${name}-stack SOVERSION 1)
+  set(exports ${PROJECT_SOURCE_DIR}/src/exports.map)
+  # Never unloaded, since backends and their threads call back into it.
+  target_link_options(${name} PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)
+  set_target_properties(${name} PROPERTIES LINK_DEPENDS ${exports})
   target_compile_features(${name} INTERFACE cxx_std_17)
   target_include_directories(${name} PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
