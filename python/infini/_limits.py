@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _core, ops, rt
+from . import _core, get_prefix, ops, rt
 
 # Far beyond the last-level cache of most processors.
 _BUFFER_BYTES = 1 << 30
@@ -39,7 +39,7 @@ def _loops() -> ctypes.CDLL:
     cpu = next(backend for backend in _core.backends() if backend["name"] == "cpu")
     supported = cpu["details"]["instruction_sets"]
     widest = next((isa for isa in ("avx512", "avx2") if isa in supported), "baseline")
-    folder = Path(_core.__file__).parent / "lib/infini"
+    folder = Path(get_prefix(), "lib/infini")
     return ctypes.CDLL(str(folder / f"libinfini-limits-cpu-{widest}.so"))
 
 

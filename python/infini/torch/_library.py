@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from infini import _core, ops
+from infini import get_prefix, ops
 
 
 def _nothing(*args: object) -> None:
@@ -22,5 +22,5 @@ def _define(operator: str, overload: str, signature: str, written: list[str]) ->
 
 
 def register_operators() -> None:
-    for entry in json.loads(Path(_core.__file__).with_name("_torch_schemas.json").read_bytes()):
+    for entry in json.loads(Path(get_prefix(), "_torch_schemas.json").read_bytes()):
         _define(**entry)

@@ -9,7 +9,7 @@ from itertools import starmap
 
 
 class Type(Enum):
-    """The values name `FieldType` in schema.h."""
+    """The values name `FieldType` in field_type.h."""
 
     TENSOR = "kTensor"
     TENSOR_LIST = "kTensorList"
