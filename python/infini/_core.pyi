@@ -1,7 +1,9 @@
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeAlias, TypedDict, final
+from typing import Any, Literal, TypeAlias, final
 
 from numpy.typing import NDArray
+
+from ._backends import Backend
 
 __version__: str
 
@@ -134,6 +136,15 @@ class Decoder:
     @staticmethod
     def check_ranks(architecture: object, ranks: int) -> None: ...
     @staticmethod
+    def check_loadable(
+        weights: int,
+        device: object,
+        ranks: int,
+        dtype: str | None,
+        kv_dtype: str | None,
+        quantize: str | None,
+    ) -> None: ...
+    @staticmethod
     def job_size() -> int: ...
     @staticmethod
     def job_rank() -> int: ...
@@ -178,14 +189,6 @@ class DecoderSequence:
     def truncate(self, length: int) -> None: ...
     def clear(self) -> None: ...
 
-class _Backend(TypedDict):
-    name: str
-    installed: bool
-    loaded: bool
-    error: str | None
-    devices: list[str]
-    details: dict[str, str]
-
 # For each operator: its function, then what its plan class runs when made and when called.
 operators: list[tuple[Callable[..., None], Callable[..., None], Callable[..., None]]]
 
@@ -197,7 +200,7 @@ def aten_names() -> dict[str, str]: ...
 def aten_operator(
     name: str,
 ) -> tuple[Callable[..., None], Callable[..., None], Callable[..., None]]: ...
-def backends() -> list[_Backend]: ...
+def backends() -> list[Backend]: ...
 def capabilities(device: object) -> Capabilities: ...
 def device_count(platform: object) -> int: ...
 def finalize() -> None: ...

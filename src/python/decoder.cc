@@ -16,6 +16,7 @@
 
 #include "ccl/job.h"
 #include "llm/communicator.h"
+#include "llm/preflight.h"
 #include "llm/shard.h"
 #include "python/bindings.h"
 #include "python/gil.h"
@@ -107,6 +108,16 @@ llm::Quantization ToQuantization(OptionalName name) {
               "quantize must be int8 or int4, but is " + std::string(*name));
 }
 
+llm::WantedFormats ToFormats(OptionalName dtype, OptionalName kv_dtype, OptionalName quantize) {
+  return {ToDataType(dtype), ToDataType(kv_dtype), ToQuantization(quantize)};
+}
+
+void CheckLoadable(std::size_t weights, nb::handle device, std::size_t ranks, OptionalName dtype,
+                   OptionalName kv_dtype, OptionalName quantize) {
+  llm::CheckLoadable(weights, ParseDevice(device), ranks, ccl::LaunchedSize() > 1,
+                     ToFormats(dtype, kv_dtype, quantize));
+}
+
 void Construct(llm::Decoder* self, nb::handle architecture, const nb::dict& tensors,
                nb::handle device, std::size_t ranks, OptionalName dtype, OptionalName kv_dtype,
                OptionalName quantize) {
@@ -116,8 +127,7 @@ void Construct(llm::Decoder* self, nb::handle architecture, const nb::dict& tens
     stored[nb::cast<std::string>(role)] = ToStoredTensor(tensor);
   }
   const rt::Device first = ParseDevice(device);
-  const llm::WantedFormats formats = {ToDataType(dtype), ToDataType(kv_dtype),
-                                      ToQuantization(quantize)};
+  const llm::WantedFormats formats = ToFormats(dtype, kv_dtype, quantize);
   const ReleasedGil released;
   Interruptibly([&] {
     new (self) llm::Decoder(std::move(model), stored, first, ranks, formats, RaiseOnSignal);
@@ -184,6 +194,8 @@ void BindDecoder(nb::module_& module) {
             llm::CheckRankCount(ToArchitecture(architecture), ranks);
           },
           "architecture"_a, "ranks"_a)
+      .def_static("check_loadable", CheckLoadable, "weights"_a, "device"_a, "ranks"_a,
+                  "dtype"_a.none(), "kv_dtype"_a.none(), "quantize"_a.none())
       .def_static("job_size", ccl::LaunchedSize)
       .def_static("job_rank", JobRank, WithoutGil())
       .def_static(

@@ -13,7 +13,7 @@ import pytest
 
 @pytest.fixture
 def hub(checkpoint, tmp_path, start):
-    requests = []
+    requests, config = [], {}
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
@@ -25,6 +25,8 @@ def hub(checkpoint, tmp_path, start):
             known = self.path.startswith(("/me/small/resolve/", "/me/mirrored/resolve/"))
             found = known and path.is_file()
             content = path.read_bytes() if found else b""
+            if path.name == "config.json" and found:
+                content = json.dumps(json.loads(content) | config).encode()
             self.send_response(200 if found else 404)
             if not found and not self.path.startswith("/me/mirrored/"):
                 self.send_header("X-Error-Code", "EntryNotFound" if known else "RepoNotFound")
@@ -40,9 +42,9 @@ def hub(checkpoint, tmp_path, start):
         def log_message(self, *_):
             pass
 
-    def generate(model, **environment):
+    def generate(model, *flags, **environment):
         process = start(
-            *("generate", "Hi", "--json", "--max-new-tokens=3", "--model", model),
+            *("generate", "Hi", "--json", "--max-new-tokens=3", "--model", model, *flags),
             **{
                 "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
                 "HF_HOME": str(tmp_path),
@@ -58,7 +60,7 @@ def hub(checkpoint, tmp_path, start):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        yield SimpleNamespace(generate=generate, requests=requests)
+        yield SimpleNamespace(generate=generate, requests=requests, config=config)
         server.shutdown()
 
 
@@ -100,3 +102,19 @@ def test_a_refusal_names_its_status(hub):
     status, _, err = hub.generate("me/forbidden")
     assert status == 1
     assert "HTTP status 403" in err
+
+
+@pytest.mark.parametrize(
+    ("config", "flags", "cause"),
+    [
+        ({"vocab_size": 2**30, "hidden_size": 2**14}, [], "need at least 65536."),
+        ({"vocab_size": 2**30, "hidden_size": 2**14}, ["--quantize=int4"], "need at least 16384."),
+        ({}, ["--dtype=bfloat16", "--kv-dtype=float16"], "a kv_dtype of float16 needs"),
+    ],
+)
+def test_what_cannot_be_loaded_is_refused_before_its_download(hub, config, flags, cause):
+    hub.config.update(config, tie_word_embeddings=False)
+    status, _, err = hub.generate("me/small", *flags)
+    assert status == 1
+    assert cause in err
+    assert not [path for path in hub.requests if "safetensors" in path]

@@ -1,5 +1,6 @@
 """A model in the decoder's terms, which no longer depend on its family."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -72,3 +73,10 @@ class TensorNames:
             yield from parts.items()
         yield f"{self.final_norm}.weight", {"final_norm": (model.width,)}
         yield f"{self.head}.weight", {"head": (model.vocabulary, model.width)}
+
+    def count_weights(self, model: Architecture) -> int:
+        """Without the biases."""
+        shapes = model.layer_shapes()
+        layer = sum(math.prod(shapes[role]) for role in self.layer)
+        vocabularies = 1 if model.tied_head else 2
+        return model.layers * layer + (vocabularies * model.vocabulary + 1) * model.width

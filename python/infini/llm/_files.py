@@ -8,6 +8,8 @@ CONFIG = "config.json"
 
 
 class Files(ABC):
+    are_remote = False
+
     def __init__(self, name: str) -> None:
         self.name = name
 

@@ -30,6 +30,8 @@ class _Progress(tqdm):
 class HubFiles(Files):
     """Fetches each file when it is first asked for, all from one commit."""
 
+    are_remote = True
+
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self._commit: str | None = None

@@ -64,6 +64,9 @@ class Model:
         self._architecture, names = _families.describe(config)
         # Everything that can be refused from the small files is, before the weights are fetched.
         _core.Decoder.check_ranks(self._architecture, tp)
+        if files.are_remote:
+            weights = names.count_weights(self._architecture)
+            _core.Decoder.check_loadable(weights, device, tp, *formats)
         self._defaults = Defaults(Settings.read(files.find("generation_config.json")), config)
         self._tokenizer = Tokenizer(files)
         tensors = _checkpoint.tensors_by_role(files, self._architecture, names)
