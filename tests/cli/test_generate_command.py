@@ -34,6 +34,24 @@ def test_several_prompts_are_answered_in_order(run, checkpoint):
     assert [json.loads(line)["text"] for line in lines] == texts
 
 
+@pytest.mark.parametrize(
+    ("line", "prompts"),
+    [
+        ("A --model M B", ["A", "B"]),
+        ("--model M A --raw B C --json D", ["A", "B", "C", "D"]),
+        ("A --model M -- --raw", ["A", "--raw"]),
+        ("--model M -- -A B", ["-A", "B"]),
+        ("A --model M B -- -C", ["A", "B", "-C"]),
+        ("--model M", []),
+    ],
+)
+def test_prompts_and_flags_may_alternate(run, monkeypatch, line, prompts):
+    seen = []
+    monkeypatch.setattr("infini._cli.generate.run", seen.append)
+    assert run("generate", *line.split()) == (0, "", "")
+    assert (seen[0].prompts, seen[0].model) == (prompts, "M")
+
+
 def test_text_goes_to_stdout_and_rates_to_stderr(start, checkpoint):
     process = start("generate", "--model", checkpoint, "--tp=2", "--max-new-tokens=20")
     out, err = process.communicate("Hé\r\nyou\r\n".encode("utf-8-sig"))
@@ -67,6 +85,8 @@ def test_a_closed_pipe_in_an_ascii_locale_ends_quietly(start, checkpoint):
         (["Hi", "--temperature=nan"], "temperature"),
         (["Hi", "--top-p=-1"], "top_p"),
         (["Hi", "--top-k=many"], "--top-k"),
+        (["Hi", "--temp=1"], "unrecognized arguments: --temp"),
+        (["Hi", "--raw", "you", "--colour"], "unrecognized arguments: --colour"),
         (["Hi", "--tp=0"], "tp must be"),
         (["Hi", "--dtype=int4"], "dtype"),
         (["Hi", "--device=abacus"], "abacus"),

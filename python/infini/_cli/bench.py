@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict
 
 from infini import _core, rt
 
@@ -13,6 +13,19 @@ from . import model_options
 
 if TYPE_CHECKING:
     from infini.llm._bench import Phase
+
+
+class Report(TypedDict):
+    model: str
+    device: str
+    tp: int
+    threads: int
+    dtype: str
+    kv_dtype: str
+    quantize: str | None
+    weight_bytes: int
+    prefill: Phase
+    decode: Phase
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,22 +47,29 @@ def run(arguments: argparse.Namespace) -> None:
     new_tokens = integer("--new-tokens", arguments.new_tokens, 1)
     tp = 1 if arguments.tp is None else arguments.tp
     model, device = model_options.load(arguments, tp), rt.Device(arguments.device)
+    if prompt_tokens + new_tokens > model.context_length:
+        raise ValueError(
+            f"--prompt-tokens and --new-tokens must fit in the model's context of "
+            f"{model.context_length} together, but are {prompt_tokens} and {new_tokens}"
+        )
     phases = Bench(model, prompt_tokens, new_tokens).measure(device, tp, arguments.profile)
-    setting = {
+    report: Report = {
         "model": arguments.model,
-        "device": f"{device.type}:{device.index}",
+        "device": str(device),
         "tp": tp,
         "threads": _core.get_num_threads(),
         "dtype": model.dtype,
         "kv_dtype": model._decoder.kv_dtype,
         "quantize": arguments.quantize,
         "weight_bytes": model._decoder.weight_bytes,
+        "prefill": phases["prefill"],
+        "decode": phases["decode"],
     }
     if arguments.json:
-        print(json.dumps(setting | phases))
+        print(json.dumps(report))
         return
-    stated = {name.replace("_", " "): value for name, value in setting.items() if value is not None}
-    print(", ".join(f"{name}: {value}" for name, value in stated.items()))
+    stated = {name: x for name, x in report.items() if name not in phases and x is not None}
+    print(", ".join(f"{name.replace('_', ' ')}: {value}" for name, value in stated.items()))
     for name, phase in phases.items():
         print(*_lines(name, phase), sep="\n")
 

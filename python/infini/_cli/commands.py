@@ -9,7 +9,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from infini import __version__
 
@@ -27,19 +27,32 @@ _EXPECTED_ERRORS = (ImportError, MemoryError, OSError, RuntimeError, TypeError, 
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation that works today would become ambiguous with a later flag.
+        super().__init__(allow_abbrev=False, **options)
+
     def error(self, message: str) -> NoReturn:
         report("error", f"{message} (see `{self.prog} --help`)")
         self.exit(2)
 
 
-def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="infini", description="Runs language models on Infini Stack.")
     parser.add_argument("--version", action="version", version=f"infini {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in _COMMANDS.items():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
-    return parser.parse_args(argv)
+    return parser
+
+
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    arguments, rest = make_parser().parse_known_args(argv)
+    # argparse stops taking prompts at the first flag that follows one.
+    remainder = _Parser(prog=f"infini {arguments.command}")
+    if "prompts" in arguments:
+        remainder.add_argument("prompts", nargs="*", action="extend")
+    return remainder.parse_args(rest, arguments)
 
 
 def run(argv: Sequence[str] | None, interrupted: Callable[[], bool]) -> int:

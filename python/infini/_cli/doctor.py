@@ -3,11 +3,19 @@
 import argparse
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import TypedDict
 
 from infini import _core
+from infini._backends import Backend
 
 _EXTENSIONS = ("mpich", "ompi", "torch")
+
+
+class Report(TypedDict):
+    version: str
+    instruction_set: str | None
+    threads: int | None
+    backends: list[Backend]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
     if absence := _core.aten_absence():
         next(backend for backend in backends if backend["name"] == "torch")["error"] = absence
     cpu = next(backend for backend in backends if backend["name"] == "cpu")
-    report = {
+    report: Report = {
         "version": _core.__version__,
         "instruction_set": cpu["details"].get("instruction_set"),
         "threads": _threads(),
@@ -48,7 +56,7 @@ def _threads() -> int | None:
         return None
 
 
-def _lines(report: dict[str, Any]) -> Iterator[str]:
+def _lines(report: Report) -> Iterator[str]:
     yield f"Infini Stack {report['version']}"
     yield f"threads: {report['threads'] or 'unknown'}"
     for backend in report["backends"]:

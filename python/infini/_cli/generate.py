@@ -3,19 +3,21 @@
 import argparse
 import json
 import sys
-from typing import Any
+from typing import Any, TypedDict
 
 from . import console, model_options
 from .job import Job
 
-_JSON_FIELDS = (
-    "text",
-    "prompt_token_ids",
-    "token_ids",
-    "finish_reason",
-    "prefill_tokens_per_second",
-    "decode_tokens_per_second",
-)
+
+class Report(TypedDict):
+    """Each is an attribute of a `Generation`."""
+
+    text: str
+    prompt_token_ids: list[int]
+    token_ids: list[int]
+    finish_reason: str
+    prefill_tokens_per_second: float
+    decode_tokens_per_second: float
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +42,7 @@ def run(arguments: argparse.Namespace) -> None:
             generation.finish()
         elif arguments.json:
             generation.finish()
-            fields = {field: getattr(generation, field) for field in _JSON_FIELDS}
+            fields = {field: getattr(generation, field) for field in Report.__annotations__}
             print(json.dumps(fields), flush=True)
         else:
             if index:

@@ -1,13 +1,31 @@
 """Checks every operator of a device against the CPU, and prints a table for a report."""
 
+from __future__ import annotations
+
 import argparse
 import json
 import platform
 from collections.abc import Iterator
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, TypedDict
 
 from infini import _core, rt
+
+if TYPE_CHECKING:
+    from .selftest_cases import Result
+
+
+class Report(TypedDict):
+    version: str
+    python: str
+    numpy: str
+    system: str
+    device: str
+    device_name: str
+    details: dict[str, str]
+    reference: str
+    passed: bool
+    results: list[Result]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +49,7 @@ def run(arguments: argparse.Namespace) -> None:
     cpu = backends["cpu"]["details"]
     reference = _lowest_instruction_set(cpu) if is_cpu else cpu["instruction_set"]
     results = list(selftest_cases.compare(device, reference))
-    report = {
+    report: Report = {
         "version": _core.__version__,
         "python": platform.python_version(),
         "numpy": np.__version__,
@@ -54,7 +72,7 @@ def _row(*cells: object) -> str:
     return "| " + " | ".join(" ".join(str(x).split()).replace("|", r"\|") for x in cells) + " |"
 
 
-def _markdown(report: dict[str, Any]) -> Iterator[str]:
+def _markdown(report: Report) -> Iterator[str]:
     facts = {
         "Python": f"{report['python']}, NumPy {report['numpy']}",
         "System": report["system"],

@@ -58,11 +58,6 @@ class Bench:
     """A prompt, then decode steps that continue it."""
 
     def __init__(self, model: Model, prompt_tokens: int, new_tokens: int) -> None:
-        if prompt_tokens + new_tokens > model.context_length:
-            raise ValueError(
-                f"--prompt-tokens and --new-tokens must fit in the model's context of "
-                f"{model.context_length} together, but are {prompt_tokens} and {new_tokens}"
-            )
         self._model = model
         self._prompt = [index % model.vocab_size for index in range(prompt_tokens)]
         self._steps = new_tokens
