@@ -12,3 +12,7 @@ add_library(standin_collectives STATIC collective_calls.cc collective_results.cc
 set_target_properties(standin_collectives PROPERTIES
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 target_link_libraries(standin_collectives PUBLIC standin_array standin_core)
+
+add_library(standin_operators SHARED EXCLUDE_FROM_ALL handles.cc loops.cc operands.cc)
+target_link_libraries(standin_operators PUBLIC standin_array standin_core)
+set_source_files_properties(loops.cc PROPERTIES COMPILE_OPTIONS -O2)

@@ -2,8 +2,6 @@
 #include "descriptors.h"
 
 #include <algorithm>
-#include <mutex>
-#include <unordered_map>
 
 #include "standin_acl.h"
 
@@ -11,17 +9,6 @@ namespace standin::aclnn {
 namespace {
 
 using acl::Require;
-
-struct Registry {
-  std::mutex mutex;
-  std::unordered_map<const Handle*, uint64_t> serials;
-  uint64_t created = 0;
-};
-
-Registry& TheRegistry() {
-  static auto* registry = new Registry;
-  return *registry;
-}
 
 template <typename Make>
 auto Create(const char* function, const Make& make) {
@@ -47,31 +34,9 @@ Shape NonNegative(const int64_t* values, uint64_t count) {
 
 }  // namespace
 
-Handle::Handle(const char* kind) : kind_(kind) {
-  Count(std::string("live ") + kind_);
-  const std::scoped_lock lock(TheRegistry().mutex);
-  TheRegistry().serials[this] = ++TheRegistry().created;
-}
-
-Handle::~Handle() {
-  Count(std::string("live ") + kind_, -1);
-  const std::scoped_lock lock(TheRegistry().mutex);
-  TheRegistry().serials.erase(this);
-}
-
-bool IsLive(const Handle* handle) {
-  const std::scoped_lock lock(TheRegistry().mutex);
-  return TheRegistry().serials.contains(handle);
-}
-
 uint64_t RequireLive(const Handle* handle, const char* name) {
   if (handle == nullptr) throw Refusal(kNullArgument, std::string(name) + " is null");
-  const std::scoped_lock lock(TheRegistry().mutex);
-  const auto found = TheRegistry().serials.find(handle);
-  if (found == TheRegistry().serials.end()) {
-    throw std::runtime_error(std::string(name) + " has been destroyed");
-  }
-  return found->second;
+  return SerialOf(handle, name);
 }
 
 Type ToType(aclDataType dtype) {
@@ -107,9 +72,7 @@ aclTensor* aclCreateTensor(const int64_t* view_dims, uint64_t view_rank, aclData
 aclScalar* aclCreateScalar(void* value, aclDataType dtype) {
   return Create(__func__, [&] {
     Require(value != nullptr, kNullArgument, "value is null");
-    const Array array = Array::Dense(ToType(dtype), {}, value);
-    return new aclScalar{{"scalars"},
-                         {array.type, Read<double>(array)[0], Read<int64_t>(array)[0]}};
+    return new aclScalar{{"scalars"}, ValueAt(value, ToType(dtype))};
   });
 }
 

@@ -1,7 +1,6 @@
 // Operators whose every output element depends on one element of each input.
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
 #include "arguments.h"
 
@@ -85,18 +84,7 @@ Work Map(Arguments& call, const aclTensor* self, const aclTensor* out, Types typ
          double (*real)(double), int64_t (*whole)(int64_t) = nullptr) {
   const Array x = call.Input(self, "self", types);
   const Array y = call.OutputLike(out, "out", x);
-  const auto apply = [=]<typename Number>(Number (*function)(Number)) {
-    auto values = Load<Number>(x);
-    for (Number& value : values) value = function(value);
-    Store(values, y);
-  };
-  return [=] { IsFloat(x.type) ? apply(real) : apply(whole); };
-}
-
-double Silu(double x) { return x / (1 + std::exp(-x)); }
-double Gelu(double x) { return x / 2 * std::erfc(-x / std::numbers::sqrt2); }
-double TanhGelu(double x) {
-  return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+  return [=] { MapElements(x, y, real, whole); };
 }
 
 }  // namespace
@@ -112,17 +100,15 @@ using namespace standin::aclnn;
                 [&](Arguments& call) { return Map(call, self, out, __VA_ARGS__); });           \
   }
 
-UNARY_OPERATOR(
-    Abs, aclTensor*, kNumbersAndBool, [](double x) { return std::fabs(x); },
-    [](int64_t x) { return x < 0 && x != INT64_MIN ? -x : x; })
+UNARY_OPERATOR(Abs, aclTensor*, kNumbersAndBool, std::fabs, Magnitude)
 UNARY_OPERATOR(
     Relu, const aclTensor*, kFloats | kIndices | Only(Type::kI8) | Only(Type::kU8),
     [](double x) { return x < 0 ? 0 : x; }, [](int64_t x) { return x < 0 ? 0 : x; })
-UNARY_OPERATOR(Log, aclTensor*, kReals, [](double x) { return std::log(x); })
-UNARY_OPERATOR(Rsqrt, aclTensor*, kReals, [](double x) { return 1 / std::sqrt(x); })
-UNARY_OPERATOR(Sigmoid, aclTensor*, kReals, [](double x) { return 1 / (1 + std::exp(-x)); })
+UNARY_OPERATOR(Log, aclTensor*, kReals, std::log)
+UNARY_OPERATOR(Rsqrt, aclTensor*, kReals, Rsqrt)
+UNARY_OPERATOR(Sigmoid, aclTensor*, kReals, Sigmoid)
 UNARY_OPERATOR(Silu, aclTensor*, kFloats, Silu)
-UNARY_OPERATOR(Tanh, aclTensor*, kFloats, [](double x) { return std::tanh(x); })
+UNARY_OPERATOR(Tanh, aclTensor*, kFloats, std::tanh)
 
 aclnnStatus aclnnGeluV2GetWorkspaceSize(const aclTensor* self, int64_t approximate, aclTensor* out,
                                         uint64_t* size, aclOpExecutor** executor) {
@@ -230,11 +216,6 @@ aclnnStatus aclnnClampGetWorkspaceSize(const aclTensor* self, const aclScalar* m
     };
     const Value low = bound(min, "min", {x.type, -HUGE_VAL, INT64_MIN});
     const Value high = bound(max, "max", {x.type, HUGE_VAL, INT64_MAX});
-    const auto clamp = [=]<typename Number>(Number least, Number most) {
-      auto values = Load<Number>(x);
-      for (Number& value : values) value = std::max(std::min(value, most), least);
-      Store(values, y);
-    };
-    return [=] { IsFloat(x.type) ? clamp(low.real, high.real) : clamp(low.whole, high.whole); };
+    return [=] { Clamp(x, low, high, y); };
   });
 }

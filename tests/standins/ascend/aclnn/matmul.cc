@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "arguments.h"
-#include "standin/dot.h"
 
 namespace standin::aclnn {
 namespace {
@@ -50,24 +49,8 @@ MatrixProduct CheckProduct(Arguments& call, const aclTensor* left, const aclTens
 }
 
 std::vector<float> Multiply(const MatrixProduct& product) {
-  const auto a = Load<float>(product.rows);
-  const auto b = Load<float>(product.columns);
-  const int64_t rank = product.rows.rank();
-  const int64_t m = product.rows.shape[rank - 2];
-  const int64_t n = product.columns.shape[rank - 2];
-  const int64_t k = product.rows.shape.back();
-  constexpr int64_t kCachedColumns = 32;
-  std::vector<float> values(product.out.count());
-  for (int64_t batch = 0; batch < Product(product.rows.shape, 0, rank - 2); ++batch) {
-    for (int64_t first = 0; first < n; first += kCachedColumns) {
-      for (int64_t i = batch * m; i < (batch + 1) * m; ++i) {
-        for (int64_t j = first; j < std::min(n, first + kCachedColumns); ++j) {
-          values[i * n + j] = Dot(a.data() + i * k, b.data() + (batch * n + j) * k, k);
-        }
-      }
-    }
-  }
-  return values;
+  return MultiplyRows(Load<float>(product.rows), product.rows.shape, Load<float>(product.columns),
+                      product.columns.shape[product.columns.rank() - 2]);
 }
 
 Work AddProduct(Arguments& call, const aclTensor* self, const MatrixProduct& product, int64_t rank,

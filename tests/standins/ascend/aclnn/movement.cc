@@ -1,6 +1,4 @@
 // Operators that move elements without arithmetic.
-#include <algorithm>
-#include <cstring>
 #include <string_view>
 
 #include "arguments.h"
@@ -8,81 +6,12 @@
 namespace standin::aclnn {
 namespace {
 
-std::vector<int64_t> LoadIndices(const Array& index, int64_t limit) {
-  auto indices = Load<int64_t>(index);
-  for (const int64_t i : indices) Expect(i >= 0 && i < limit, "an index is out of range");
-  return indices;
-}
-
-// The slices of an array along one axis, as dense bytes.
-class Slices {
- public:
-  Slices(const Array& array, int64_t axis)
-      : slice_(Mapped(array).Narrow(axis, 0, 1)),
-        first_(slice_.data),
-        step_(array.strides[axis] * SizeOf(array.type)) {}
-
-  Bytes Get(int64_t index) { return Packed(At(index)); }
-  void Set(int64_t index, const Bytes& bytes) { Unpack(bytes.data(), At(index)); }
-
- private:
-  const Array& At(int64_t index) {
-    slice_.data = first_ + index * step_;
-    return slice_;
-  }
-
-  Array slice_;
-  std::byte* first_;
-  int64_t step_;
-};
-
-void Gather(const Array& table, int64_t axis, const Array& index, const Array& out) {
-  Slices from(table, axis);
-  Slices to(out, axis);
-  int64_t place = 0;
-  for (const int64_t i : LoadIndices(index, table.shape[axis])) to.Set(place++, from.Get(i));
-}
-
-// The order of writes to one index is undefined, so unequal ones leave garbage.
-void Scatter(const Array& source, int64_t axis, const Array& index, const Array& table,
-             bool repeats_allowed) {
-  Slices from(source, axis);
-  Slices to(table, axis);
-  std::vector<bool> written(table.shape[axis]);
-  int64_t place = 0;
-  for (const int64_t i : LoadIndices(index, table.shape[axis])) {
-    Bytes slice = from.Get(place++);
-    Expect(repeats_allowed || !written[i], "an index is repeated");
-    if (written[i] && slice != to.Get(i)) std::fill(slice.begin(), slice.end(), std::byte{0x7f});
-    written[i] = true;
-    to.Set(i, slice);
-  }
-}
-
-// The shape of `table` with one slice for each index.
-Shape IndexedShape(const Array& table, int64_t axis, const Array& index) {
-  Require(table.rank() > 0 && index.rank() <= 1, "self needs an axis, and index has at most one");
-  return table.Narrow(axis, 0, index.count()).shape;
-}
-
 Work Triangle(Arguments& call, const aclTensor* self, int64_t diagonal, const aclTensor* out,
               bool upper) {
   const Array x = call.Input(self, "self", kAnyType);
   const Array y = call.OutputLike(out, "out", x);
   Require(x.rank() >= 2, "self must have rank 2 or more");
-  return [=] {
-    const int64_t rows = x.shape[x.rank() - 2];
-    const int64_t columns = x.shape.back();
-    const int64_t size = SizeOf(x.type);
-    const int64_t shift = std::clamp(diagonal, -rows, columns) + (upper ? 0 : 1);
-    Bytes bytes = Packed(Mapped(x));
-    for (int64_t row = 0; row < Product(x.shape, 0, x.rank() - 1); ++row) {
-      const int64_t edge = std::clamp<int64_t>(row % rows + shift, 0, columns);
-      std::memset(bytes.data() + (row * columns + (upper ? 0 : edge)) * size, 0,
-                  (upper ? edge : columns - edge) * size);
-    }
-    Unpack(bytes.data(), Mapped(y));
-  };
+  return [=] { KeepTriangle(x, diagonal, upper, y); };
 }
 
 Work ScatterTokens(Arguments& call, const aclTensor* tokens, const aclTensor* cache,
@@ -161,20 +90,7 @@ aclnnStatus aclnnFlipGetWorkspaceSize(const aclTensor* self, const aclIntArray* 
     const Array x = call.Input(self, "self", kNumbersAndBool);
     const Array y = call.OutputLike(out, "out", x);
     RequireApart(y, x);
-    return [x, y, axes = Axes(dims, x)] {
-      Bytes bytes = Packed(Mapped(x));
-      for (const int64_t axis : axes) {
-        const int64_t slice = Product(x.shape, axis + 1) * SizeOf(x.type);
-        const int64_t whole = Product(x.shape, axis) * SizeOf(x.type);
-        for (auto first = bytes.begin(); first != bytes.end(); first += whole) {
-          for (auto low = first, high = first + whole - slice; low < high; high -= slice) {
-            std::swap_ranges(low, low + slice, high);
-            low += slice;
-          }
-        }
-      }
-      Unpack(bytes.data(), Mapped(y));
-    };
+    return [x, y, axes = Axes(dims, x)] { Flip(x, axes, y); };
   });
 }
 
@@ -206,15 +122,9 @@ aclnnStatus aclnnEmbeddingGetWorkspaceSize(const aclTensor* weight, const aclTen
     shape.push_back(table.shape[1]);
     RequireShape(y, "out", shape);
     RequireApart(y, table);
-    return [=] {
-      Slices rows(table, 0);
-      Bytes bytes;
-      for (const int64_t i : LoadIndices(index, table.shape[0])) {
-        const Bytes row = rows.Get(i);
-        bytes.insert(bytes.end(), row.begin(), row.end());
-      }
-      Unpack(bytes.data(), Mapped(y));
-    };
+    RequireContiguous(y, "out");
+    const Array rows = Array::Dense(y.type, {index.count(), table.shape[1]}, y.data);
+    return [=] { Gather(table, 0, index, rows); };
   });
 }
 

@@ -2,34 +2,11 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <span>
 
 #include "arguments.h"
 
 namespace standin::aclnn {
 namespace {
-
-// Calls visit(row, its number) for each row of `length` values.
-template <typename Number, typename Visit>
-void ForEachRow(std::vector<Number>& values, int64_t length, const Visit& visit) {
-  for (size_t first = 0; first < values.size(); first += length) {
-    visit(std::span(values.data() + first, length), first / length);
-  }
-}
-
-int64_t Length(const Array& array, int64_t axis) { return array.rank() ? array.shape[axis] : 1; }
-
-// NaN is above everything.
-template <typename Number>
-bool Below(Number a, Number b) {
-  return a < b || (a == a && b != b);
-}
-
-struct Reduction {
-  Array rows;  // The input with the reduced axes last.
-  int64_t length = 1;
-  Array out;
-};
 
 // No axes means all of them.
 Reduction CheckReduction(Arguments& call, const Array& x, Shape axes, bool keep, const Array& out) {
@@ -38,65 +15,7 @@ Reduction CheckReduction(Arguments& call, const Array& x, Shape axes, bool keep,
     axes.resize(x.rank());
     std::iota(axes.begin(), axes.end(), 0);
   }
-  Reduction reduction{x, 1, out};
-  Shape shape = x.shape;
-  std::reverse(axes.begin(), axes.end());
-  for (const int64_t axis : axes) {
-    reduction.rows = reduction.rows.MoveToEnd(axis);
-    reduction.length *= x.shape[axis];
-    shape[axis] = 1;
-    if (!keep) shape.erase(shape.begin() + axis);
-  }
-  RequireShape(out, "out", shape);
-  return reduction;
-}
-
-template <typename Number, typename Result, typename Function>
-void Reduce(const Reduction& reduction, const Function& function) {
-  auto values = Load<Number>(reduction.rows);
-  std::vector<Result> results(reduction.out.count());
-  ForEachRow(values, reduction.length, [&](auto row, size_t i) { results[i] = function(row); });
-  Store(results, reduction.out);
-}
-
-template <typename Number>
-auto Largest(std::span<Number> row) {
-  return std::max_element(row.begin(), row.end(), Below<Number>);
-}
-
-template <typename Number, typename Function>
-void MapRows(const Array& x, int64_t axis, const Array& y, const Function& function) {
-  auto values = Load<Number>(x.MoveToEnd(axis));
-  ForEachRow(values, Length(x, axis), [&](auto row, size_t) { function(row); });
-  Store(values, y.MoveToEnd(axis));
-}
-
-// Sums of integers are unsigned, so that they wrap.
-template <typename Function>
-void WithSum(Type type, const Function& function) {
-  IsFloat(type) ? function(double{}) : function(uint64_t{});
-}
-
-template <typename Number>
-void Sort(const Array& x, int64_t axis, bool stable, bool descending, const Array& sorted,
-          const Array& indices) {
-  auto values = Load<Number>(x.MoveToEnd(axis));
-  std::vector<int64_t> order(values.size());
-  std::vector<std::pair<Number, int64_t>> entries(x.shape[axis]);
-  ForEachRow(values, x.shape[axis], [&](auto row, size_t number) {
-    for (size_t i = 0; i < row.size(); ++i) entries[i] = {row[i], i};
-    std::sort(entries.begin(), entries.end(), [&](const auto& a, const auto& b) {
-      if (Below(a.first, b.first)) return !descending;
-      if (Below(b.first, a.first)) return descending;
-      // Ties come out reversed unless the caller asks for their order.
-      return stable ? a.second < b.second : b.second < a.second;
-    });
-    for (size_t i = 0; i < row.size(); ++i) {
-      std::tie(row[i], order[number * row.size() + i]) = entries[i];
-    }
-  });
-  Store(values, sorted.MoveToEnd(axis));
-  Store(order, indices.MoveToEnd(axis));
+  return ReductionOver(x, axes, keep, out);
 }
 
 struct Norm {
@@ -141,12 +60,7 @@ aclnnStatus aclnnReduceSumGetWorkspaceSize(const aclTensor* self, const aclIntAr
   return Plan(__func__, size, executor, [&](Arguments& call) -> Work {
     const Array x = call.Input(self, "self", kNumbersAndBool);
     const Array y = call.Output(out, "out", kNumbersAndBool & Only(ToType(dtype)));
-    return [sum = CheckReduction(call, x, Axes(dims, x), keep_dims, y)] {
-      WithSum(sum.out.type, [&]<typename Number>(Number zero) {
-        Reduce<Number, Number>(
-            sum, [&](auto row) { return std::accumulate(row.begin(), row.end(), zero); });
-      });
-    };
+    return [sum = CheckReduction(call, x, Axes(dims, x), keep_dims, y)] { Sum(sum); };
   });
 }
 
@@ -158,11 +72,7 @@ aclnnStatus aclnnAmaxGetWorkspaceSize(const aclTensor* self, const aclIntArray* 
     const Array y = call.Output(out, "out", Only(x.type));
     const Reduction max = CheckReduction(call, x, Axes(dims, x), keep_dims, y);
     Require(max.length > 0, "a reduced axis is empty");
-    return [max] {
-      WithNumber(max.rows.type, [&]<typename Number>(Number) {
-        Reduce<Number, Number>(max, [](auto row) { return *Largest(row); });
-      });
-    };
+    return [max] { Max(max); };
   });
 }
 
@@ -171,11 +81,7 @@ aclnnStatus aclnnArgMaxGetWorkspaceSize(const aclTensor* self, int64_t dim, bool
   return Plan(__func__, size, executor, [&](Arguments& call) -> Work {
     const Array x = call.Input(self, "self", kNumbers);
     const Array y = call.Output(out, "out", kIndices);
-    return [max = CheckReduction(call, x, {Axis(dim, x)}, keep_dim, y)] {
-      WithNumber(max.rows.type, [&]<typename Number>(Number) {
-        Reduce<Number, int64_t>(max, [](auto row) { return Largest(row) - row.begin(); });
-      });
-    };
+    return [max = CheckReduction(call, x, {Axis(dim, x)}, keep_dim, y)] { ArgMax(max); };
   });
 }
 
@@ -186,12 +92,7 @@ aclnnStatus aclnnCumsumGetWorkspaceSize(const aclTensor* self, int64_t dim, aclD
     const Array y = call.Output(out, "out", kNumbers & Only(ToType(dtype)));
     RequireShape(y, "out", x.shape);
     RequireConvertible(x.type, y.type, "self");
-    return [x, y, axis = Axis(dim, x)] {
-      WithSum(y.type, [&]<typename Number>(Number) {
-        MapRows<Number>(x, axis, y,
-                        [](auto row) { std::partial_sum(row.begin(), row.end(), row.begin()); });
-      });
-    };
+    return [x, y, axis = Axis(dim, x)] { Cumsum(x, axis, y); };
   });
 }
 
@@ -200,14 +101,8 @@ aclnnStatus aclnnSoftmaxGetWorkspaceSize(const aclTensor* self, int64_t dim, acl
   return Plan(__func__, size, executor, [&](Arguments& call) -> Work {
     const Array x = call.Input(self, "self", kReals);
     call.NeedWorkspace();
-    return [x, y = call.OutputLike(out, "out", x), axis = Axis(dim, x)] {
-      MapRows<double>(x, axis, y, [](auto row) {
-        const double largest = *Largest(row);
-        long double sum = 0;  // Long rows of f64 need the extra digits.
-        for (double& value : row) sum += value = std::exp(value - largest);
-        for (double& value : row) value /= static_cast<double>(sum);
-      });
-    };
+    const Array y = call.OutputLike(out, "out", x);
+    return [x, y, axis = Axis(dim, x)] { Softmax(x, axis, y); };
   });
 }
 
@@ -223,8 +118,7 @@ aclnnStatus aclnnSortGetWorkspaceSize(const aclTensor* self, bool stable, int64_
     Require(x.type != Type::kBF16 || x.shape[axis] != 1, "a bfloat16 axis cannot have length 1");
     RequireShape(order, "indices", x.shape);
     call.NeedWorkspace();
-    const auto sort = IsFloat(x.type) ? Sort<float> : Sort<int64_t>;
-    return [=] { sort(x, axis, stable, descending, sorted, order); };
+    return [=] { Sort(x, axis, stable, descending, sorted, order); };
   });
 }
 

@@ -1,6 +1,4 @@
 // The second phase, which is the same for every operator.
-#include <cstring>
-
 #include "arguments.h"
 #include "standin_acl.h"
 
@@ -19,19 +17,8 @@ void Launch(const std::string& function, void* workspace, uint64_t size,
   Require(needed == 0 || workspace != nullptr, "the workspace is null", kNullArgument);
   Require(needed == 0 || reinterpret_cast<uintptr_t>(workspace) % 32 == 0,
           "the workspace must be aligned to 32 bytes");
-  Enqueue(acl::ResolveStream(stream), [=, device = executor.device, work = executor.work] {
-    // On both sides, so that an operand that lies in the workspace is spoilt.
-    const auto scribble = [&] {
-      if (needed > 0) std::memset(Access(workspace, needed, device), 0xfe, needed);
-    };
-    try {
-      scribble();
-      work();
-      scribble();
-    } catch (const std::exception& error) {
-      throw std::runtime_error(function + ": " + error.what());
-    }
-  });
+  Enqueue(acl::ResolveStream(stream),
+          WithWorkspace(function, workspace, needed, executor.device, executor.work));
 }
 
 // The executor is used up even if the call fails.
