@@ -30,7 +30,8 @@ PlatformScope::~PlatformScope() {
 
 Queue::Queue(Device device) : device_(device) {
   runtime::Stream stream = nullptr;
-  Check(runtime::StreamCreate(&stream));
+  // While a blocking stream is captured, other threads' work on the null stream fails.
+  Check(runtime::StreamCreateWithFlags(&stream, runtime::kStreamNonBlocking));
   handle_.set_stream(stream);
 }
 

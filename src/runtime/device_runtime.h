@@ -26,6 +26,7 @@ class INFINI_EXPORT DeviceRuntime {
   virtual std::string DeviceName(int device) = 0;
   virtual Capabilities GetCapabilities(int device) = 0;
   virtual void SetDevice(int device) = 0;
+  // -1 on a thread that has no device yet. Asking opens none; a call that needs one takes device 0.
   virtual int CurrentDevice() = 0;
   virtual void Synchronize() = 0;
 
@@ -46,6 +47,8 @@ class INFINI_EXPORT DeviceRuntime {
   virtual void SetAsync(void* ptr, int value, std::size_t size, Stream stream) = 0;
 
   virtual Stream CreateStream() = 0;
+  // For a platform whose usual streams are ordered with the null stream: one that is not.
+  virtual Stream CreateNonBlockingStream() { return CreateStream(); }
   virtual void DestroyStream(Stream stream) = 0;
   virtual void SynchronizeStream(Stream stream) = 0;
   virtual void WaitEvent(Stream stream, Event event) = 0;
@@ -67,7 +70,7 @@ class INFINI_EXPORT DeviceRuntime {
   virtual void DestroyGraphExec(runtime::GraphExec graph_exec);
 };
 
-// Makes a device current on this thread for a scope.
+// Makes a device current on this thread for a scope. A thread that had none keeps it.
 class DeviceGuard {
  public:
   DeviceGuard(DeviceRuntime& runtime, int device)
@@ -79,7 +82,7 @@ class DeviceGuard {
 
   ~DeviceGuard() {
     try {
-      if (switched_) runtime_.SetDevice(previous_);
+      if (switched_ && previous_ >= 0) runtime_.SetDevice(previous_);
     } catch (...) {  // NOLINT(bugprone-empty-catch): a lost device fails the next call instead.
     }
   }

@@ -127,8 +127,8 @@ void* Launch::ScratchBytes(std::size_t count, std::size_t element_size) {
   if (count > std::numeric_limits<std::ptrdiff_t>::max() / element_size) {
     Fail(Error::Kind::kOutOfMemory, "cannot allocate ", count, " temporary elements");
   }
-  // An Ascend kernel may touch up to 63 bytes past a tensor, as its allocator allows.
-  const std::size_t gap = device_.type() == Device::Type::kAscend ? kAlignment : 0;
+  // A vendor's kernel may touch up to 63 bytes past a tensor, as its allocator allows.
+  const std::size_t gap = device_.type() == Device::Type::kCpu ? 0 : kAlignment;
   const std::size_t size = std::max(count * element_size, kAlignment) + gap;
   if (void* piece = Carve(workspace_, workspace_size_, size)) return piece;
   if (arena_ == nullptr) arena_ = BorrowArena(device_, stream_).release();

@@ -109,7 +109,6 @@ Error SetDevice(int device) {
 }
 
 Error GetDevice(int* device) {
-  // A platform gives -1 for a thread that has no device yet. Its first call takes device 0.
   return Forward(__func__, [&](auto& platform) {
     *NotNull(device, "device") = std::max(platform.CurrentDevice(), 0);
   });
@@ -194,6 +193,15 @@ Error MemsetAsync(void* ptr, int value, std::size_t count, Stream stream) {
 
 Error StreamCreate(Stream* stream) {
   return Create(__func__, stream, "stream", [](auto& platform) { return platform.CreateStream(); });
+}
+
+Error StreamCreateWithFlags(Stream* stream, unsigned int flags) {
+  return Create(__func__, stream, "stream", [&](auto& platform) {
+    if (flags > kStreamNonBlocking) {
+      FailValue("flags must be kStreamDefault or kStreamNonBlocking, but is ", flags);
+    }
+    return flags == kStreamDefault ? platform.CreateStream() : platform.CreateNonBlockingStream();
+  });
 }
 
 Error StreamDestroy(Stream stream) {

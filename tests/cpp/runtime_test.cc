@@ -58,6 +58,14 @@ TEST_F(Runtime, RunsTheAsynchronousCallsInStreamOrder) {
   EXPECT_EQ(StreamDestroy(stream), kSuccess);
 }
 
+TEST_F(Runtime, StreamFlagsAreChecked) {
+  Stream stream = nullptr;
+  ASSERT_EQ(StreamCreateWithFlags(&stream, kStreamNonBlocking), kSuccess);
+  EXPECT_EQ(StreamDestroy(stream), kSuccess);
+  EXPECT_TRUE(Fails(StreamCreateWithFlags(&stream, 2), kErrorInvalidValue, "flags must be"));
+  EXPECT_EQ(stream, nullptr);
+}
+
 TEST_F(Runtime, EventsMeasureTheTimeBetweenThem) {
   Event start = nullptr;
   Event end = nullptr;

@@ -42,6 +42,8 @@ struct Runtime {
   static constexpr MemcpyKind kMemcpyHostToDevice = runtime::kMemcpyHostToDevice;
   static constexpr MemcpyKind kMemcpyDeviceToHost = runtime::kMemcpyDeviceToHost;
   static constexpr MemcpyKind kMemcpyDeviceToDevice = runtime::kMemcpyDeviceToDevice;
+  static constexpr unsigned int kStreamDefault = runtime::kStreamDefault;
+  static constexpr unsigned int kStreamNonBlocking = runtime::kStreamNonBlocking;
 
 #define INFINI_ON_PLATFORM(name) \
   static constexpr auto& name = detail::OnPlatform<kType, runtime::name>::Call
@@ -61,6 +63,7 @@ struct Runtime {
   INFINI_ON_PLATFORM(Memset);
   INFINI_ON_PLATFORM(MemsetAsync);
   INFINI_ON_PLATFORM(StreamCreate);
+  INFINI_ON_PLATFORM(StreamCreateWithFlags);
   INFINI_ON_PLATFORM(StreamDestroy);
   INFINI_ON_PLATFORM(StreamSynchronize);
   INFINI_ON_PLATFORM(StreamWaitEvent);

@@ -40,6 +40,11 @@ enum class StreamCaptureMode : std::int8_t {
   kStreamCaptureModeRelaxed,
 };
 
+// For `StreamCreateWithFlags`. A non-blocking stream need not be ordered with the null stream, so
+// other threads may use that one while it is captured.
+inline constexpr unsigned int kStreamDefault = 0;
+inline constexpr unsigned int kStreamNonBlocking = 1;
+
 // The vendor's own handles.
 using Stream = void*;
 using Event = void*;
@@ -69,6 +74,7 @@ INFINI_EXPORT Error Memset(void* ptr, int value, std::size_t count);
 INFINI_EXPORT Error MemsetAsync(void* ptr, int value, std::size_t count, Stream stream);
 
 INFINI_EXPORT Error StreamCreate(Stream* stream);
+INFINI_EXPORT Error StreamCreateWithFlags(Stream* stream, unsigned int flags);
 INFINI_EXPORT Error StreamDestroy(Stream stream);
 INFINI_EXPORT Error StreamSynchronize(Stream stream);
 INFINI_EXPORT Error StreamWaitEvent(Stream stream, Event event, unsigned int flags);
