@@ -187,7 +187,7 @@ cnnlStatus_t cnnlGetSelectV2WorkspaceSize(cnnlHandle_t handle,
 }
 
 cnnlStatus_t cnnlSelectV2(cnnlHandle_t handle, cnnlTensorDescriptor_t condition_desc,
-                          const void* condition, cnnlTensorDescriptor_t a_desc, const void* a,
+                          const bool* condition, cnnlTensorDescriptor_t a_desc, const void* a,
                           cnnlTensorDescriptor_t b_desc, const void* b, void* workspace,
                           size_t workspace_size, cnnlTensorDescriptor_t c_desc, void* c) {
   return Launch(__func__, handle, [&](Operands& call) -> Work {

@@ -78,18 +78,11 @@ enum cnnlCastDataType_t {
   CNNL_CAST_INT16_TO_FLOAT = 402,
   CNNL_CAST_INT16_TO_INT32 = 406,
   CNNL_CAST_INT32_TO_FLOAT = 602,
-  CNNL_CAST_INT32_TO_INT8 = 603,
-  CNNL_CAST_INT32_TO_INT16 = 604,
-  CNNL_CAST_INT32_TO_UINT8 = 607,
-  CNNL_CAST_INT32_TO_BOOL = 608,
   CNNL_CAST_INT32_TO_INT64 = 609,
   CNNL_CAST_UINT8_TO_FLOAT = 702,
   CNNL_CAST_UINT8_TO_INT32 = 706,
   CNNL_CAST_BOOL_TO_FLOAT = 802,
-  CNNL_CAST_BOOL_TO_INT32 = 806,
   CNNL_CAST_INT64_TO_FLOAT = 902,
-  CNNL_CAST_INT64_TO_INT32 = 906,
-  CNNL_CAST_INT64_TO_BOOL = 908,
   CNNL_CAST_BFLOAT16_TO_FLOAT = 1702,
 };
 
@@ -188,7 +181,7 @@ cnnlStatus_t cnnlGetSelectV2WorkspaceSize(cnnlHandle_t handle,
                                           cnnlTensorDescriptor_t a_desc,
                                           cnnlTensorDescriptor_t b_desc, size_t* size);
 cnnlStatus_t cnnlSelectV2(cnnlHandle_t handle, cnnlTensorDescriptor_t condition_desc,
-                          const void* condition, cnnlTensorDescriptor_t a_desc, const void* a,
+                          const bool* condition, cnnlTensorDescriptor_t a_desc, const void* a,
                           cnnlTensorDescriptor_t b_desc, const void* b, void* workspace,
                           size_t workspace_size, cnnlTensorDescriptor_t c_desc, void* c);
 
@@ -299,6 +292,7 @@ enum cnnlStrideBatchMatMulDescAttribute_t {
   CNNL_STRIDE_BMM_COMPUTE_TYPE,
 };
 
+// These two are named as their neighbours are: the calls found in torch_mlu have CNNL 1's names.
 cnnlStatus_t cnnlCreateStrideBatchMatMulDescriptor(cnnlStrideBatchMatMulDescriptor_t* desc);
 cnnlStatus_t cnnlDestroyStrideBatchMatMulDescriptor(cnnlStrideBatchMatMulDescriptor_t desc);
 cnnlStatus_t cnnlCreateStrideBatchMatMulAlgo(cnnlStrideBatchMatMulAlgo_t* desc);
