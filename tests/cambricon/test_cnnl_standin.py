@@ -95,9 +95,7 @@ class Neuware:
             self.call("cnnlSetMatMulDescAttr", desc, ALLOW_TF32, value, c_size_t(4))
         result, count = self.create("MatMulHeuristicResult"), c_int()
         tensors = map(self.describe, (a, b, out, out))
-        self.launch(
-            "GetMatMulAlgoHeuristic", desc, *tensors, None, 1, byref(result), byref(c_int())
-        )
+        self.launch("GetMatMulAlgoHeuristic", desc, *tensors, None, 1, byref(result), byref(count))
         self.call("cnnlGetMatMulHeuristicResult", result, algo, byref(c_size_t()))
         alpha, beta = byref(c_float(1)), byref(c_float(0))
         return "MatMul_v2", desc, algo, alpha, a, b, beta, out, WORKSPACE, out
