@@ -7,6 +7,7 @@ project(InfiniStack VERSION ${version} LANGUAGES C CXX)
 option(GENERATE_PYTHON_BINDINGS "Build the Python module" OFF)
 option(INFINI_DEVELOPER "Configure the tests and benchmarks too" OFF)
 
+include(cmake/compilers.cmake)
 include(cmake/targets.cmake)
 include(cmake/backends.cmake)
 
