@@ -12,3 +12,8 @@ foreach(package InfiniRT InfiniOps InfiniCCL)
   write_basic_package_version_file(${prefix}ConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
   install(FILES ${prefix}Config.cmake ${prefix}ConfigVersion.cmake DESTINATION lib/cmake/${package})
 endforeach()
+
+# A wheel has the licence in its metadata.
+if(NOT SKBUILD)
+  install(FILES LICENSE DESTINATION share/doc/InfiniStack)
+endif()
