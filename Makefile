@@ -1,17 +1,21 @@
+# docs/testing.md describes the test and lint targets.
+
 PYTHON ?= python3
 VENV := .venv
 BUILD := build/dev
 PIP := $(VENV)/bin/python -m pip
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
-SOURCES = $(shell find include src tests examples benchmarks -name '*.h' -o -name '*.cc' -o -name '*.cpp' -o -name '*.c' \
-  -o -name '*.cu' -o -name '*.cuh')
+SOURCES = $(shell find include src tests examples benchmarks -name '*.h' -o -name '*.cc' \
+  -o -name '*.cpp' -o -name '*.c' -o -name '*.cu' -o -name '*.cuh')
 
 OUTER_PATH := $(PATH)
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: demo build test test-full test-opinfo test-gpu lint format docs bench clean
+.PHONY: demo build test test-full test-opinfo test-install test-gpu
+.PHONY: lint lint-python lint-cpp lint-workflows format docs bench clean
 # `build` makes the ATen backend if PyTorch is there, so a group that brings it must come first.
 .NOTPARALLEL:
+.DELETE_ON_ERROR:
 
 demo: build
 	infini generate --model $(MODEL) --tp 2 "Why is the sky blue?"
@@ -30,26 +34,33 @@ test-full:
 	$(MAKE) test PYTEST_ARGS="--full $(PYTEST_ARGS)"
 	$(MAKE) test-opinfo OPINFO_ARGS=--full
 
-test-opinfo: build $(VENV)/.test-group
+test-opinfo: $(VENV)/.test-group build
 	PYTHONPATH=tests TORCH_CPP_LOG_LEVEL=ERROR python -m opinfo $(OPINFO_ARGS)
+
+# These files are not named test_*.py, which keeps whole builds out of `make test`.
+test-install: $(VENV)/.install-group
+	python -m pytest tests/install/check_*.py --noconftest --numprocesses 2 --dist loadfile \
+	  $(PYTEST_ARGS)
 
 # With the packages of the caller's Python, not those of $(VENV).
 test-gpu:
 	@PATH="$(OUTER_PATH)" $(PYTHON) tests/gpu/on_hardware.py
 
-include tests/cpp/variants.mk
-include tests/gpu_builds/builds.mk
-include tests/standins/ascend/ascend.mk
-include tests/standins/ascend/hccl/example.mk
-include tests/standins/cambricon/cambricon.mk
-include tests/standins/gpu/gpu.mk
+lint: lint-python lint-cpp lint-ascend lint-cambricon lint-gpu-emulated lint-workflows
 
-lint: $(VENV)/.lint-group $(VENV)/.test-group $(VENV)/.bench-group build lint-ascend lint-gpu-emulated
-	clang-format --dry-run --Werror $(SOURCES)
+lint-python: $(VENV)/.lint-group $(VENV)/.test-group $(VENV)/.bench-group build
 	ruff format --check
 	ruff check
 	mypy
+
+lint-cpp: $(VENV)/.lint-group $(VENV)/.test-group build
+	clang-format --dry-run --Werror $(SOURCES)
 	python cmake/run_clang_tidy.py $(BUILD)
+
+# actionlint also gives each step's script to ShellCheck.
+lint-workflows: $(if $(shell command -v actionlint),,$(VENV)/bin/actionlint)
+	actionlint .github/workflows/*.yml
+	$(call unless_missing,$(call missing,shellcheck,shellcheck),shellcheck .ci/run*)
 
 format: $(VENV)/.lint-group
 	clang-format -i $(SOURCES)
@@ -71,8 +82,11 @@ bench: build $(VENV)/.bench-group $(VENV)/.llama-group
 clean:
 	rm -rf build
 
-$(VENV)/.created:
+# An environment that is there already is kept as it was made.
+$(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.created: | $(VENV)/pyvenv.cfg
 	$(PIP) install --quiet "pip>=25.1"
 	touch $@
 
@@ -85,3 +99,11 @@ $(VENV)/.llama-group: pyproject.toml $(VENV)/.created
 $(VENV)/.%-group: pyproject.toml $(VENV)/.created
 	$(PIP) install --quiet --group $*
 	touch $@
+
+include .ci/tools.mk
+include tests/cpp/variants.mk
+include tests/gpu_builds/builds.mk
+include tests/standins/ascend/ascend.mk
+include tests/standins/ascend/hccl/example.mk
+include tests/standins/cambricon/cambricon.mk
+include tests/standins/gpu/gpu.mk

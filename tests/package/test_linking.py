@@ -1,28 +1,18 @@
-"""Programs in C and C++ build against the installed package, and run without Python."""
+"""Programs in C and C++ build against the installed package with plain link lines."""
 
 from pathlib import Path
 
 import pytest
 from infini import _core
+from support.examples import EXAMPLES, OUTPUTS
 
 pytestmark = pytest.mark.slow
-
-EXAMPLE = Path(__file__).parents[2] / "examples" / "cpp"
-EXAMPLE_OUTPUT = "rank 0: 10 -3 10\nrank 1: 10 -3 10\n"
-
-
-def test_example_builds_through_find_package(run, prefix, tmp_path):
-    options = [f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_CXX_STANDARD=17"]
-    run("cmake", "-S", EXAMPLE, "-B", tmp_path, *options)
-    run("cmake", "--build", tmp_path)
-    assert run(tmp_path / "tensor_parallel") == EXAMPLE_OUTPUT
-    assert run(tmp_path / "device_all_reduce") == "cpu:0: 3.0\ncpu:1: 3.0\n"
 
 
 def test_example_builds_as_cpp17_with_a_plain_link_line(build_and_run):
     libraries = ["-linfiniccl", "-linfiniops", "-linfinirt", "-pthread"]
-    output = build_and_run("c++", "-std=c++17", EXAMPLE / "tensor_parallel.cc", *libraries)
-    assert output == EXAMPLE_OUTPUT
+    output = build_and_run("c++", "-std=c++17", EXAMPLES / "cpp/tensor_parallel.cc", *libraries)
+    assert output.splitlines() == OUTPUTS["cpp/tensor_parallel"]
 
 
 def test_collectives_build_as_c11(build_and_run):
@@ -35,9 +25,9 @@ def test_collectives_build_as_c11(build_and_run):
 
 
 def test_c_example_reduces_across_processes(build_and_run):
-    source = EXAMPLE.with_name("c") / "all_reduce.c"
+    source = EXAMPLES / "c/all_reduce.c"
     lines = build_and_run("cc", "-std=c11", source, "-linfiniccl").splitlines()
-    assert sorted(lines) == [f"rank {rank}: 4 6 14" for rank in range(4)]
+    assert sorted(lines) == OUTPUTS["c/all_reduce"]
 
 
 @pytest.mark.skipif(bool(_core.aten_absence()), reason="needs the ATen backend")
