@@ -65,7 +65,9 @@ def dist(workspace, cmake):
     """`build` makes the sdist, then the wheel from that, each in an isolated environment."""
     (program,) = cmake.parents[1].glob("lib/*/site-packages/cmake/data/bin/cmake")
     command = [sys.executable, "-m", "build", "--outdir", "dist", ROOT]
-    assert "CMake 3.22" in workspace.run(*command, CMAKE_EXECUTABLE=program)
+    output = workspace.run(*command, CMAKE_EXECUTABLE=program)
+    assert "CMake 3.22" in output
+    assert "CXX compiler identification is Clang 14" in output
     return workspace.folder / "dist"
 
 
@@ -160,9 +162,7 @@ def test_no_test_stand_in_or_build_product_ships(wheel, sdist):
 
 
 def test_libraries(workspace, programs):
-    prefix = workspace.prefix_of(programs)
-    workspace.check_libraries(prefix)
-    assert b"clang version 14" in (prefix / "lib/infini/libinfini-backend-cpu.so").read_bytes()
+    workspace.check_libraries(workspace.prefix_of(programs))
 
 
 def test_mypy_checks_a_users_calls(workspace, programs):

@@ -14,7 +14,7 @@ from support.examples import EXAMPLES, OUTPUTS
 ROOT = Path(__file__).parents[2]
 
 # Settings that could lend a build or a program something that a new user lacks.
-_WITHHELD = re.compile(r"(CMAKE|INFINI|PYTEST|PYTHON|SKBUILD|LD_|VIRTUAL_ENV).*")
+_WITHHELD = re.compile(r"(CMAKE(?!_BUILD_PARALLEL)|INFINI|PYTEST|PYTHON|SKBUILD|LD_|VIRTUAL_ENV).*")
 _RUNTIMES = re.compile(r"(lib(c|dl|gcc_s|m|pthread|rt|stdc\+\+)|ld-linux[\w-]*)\.so\.\d+")
 # Only optional backends may link anything else.
 _CORE = re.compile(r"_core\..*|libinfini(\w+-stack|-backend-cpu|-(limits-)?cpu-\w+)\.so.*")
