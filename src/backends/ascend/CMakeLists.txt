@@ -12,13 +12,9 @@ if(NOT CANN_ROOT)
 endif()
 message(STATUS "CANN: ${CANN_ROOT}")
 
-infini_add_loadable(backend-ascend backend.cc context.cc error.cc memory.cc runtime.cc)
+infini_add_vendor_loadable(backend-ascend backend.cc context.cc error.cc runtime.cc)
 target_include_directories(infini-backend-ascend SYSTEM PRIVATE ${CANN_ROOT}/include)
-target_link_options(infini-backend-ascend PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/../exports.map)
-# No folder of CANN's is in the RPATH. The process must use the one CANN that set_env.sh chose for
-# torch_npu too, and never the driver stubs in its devlib.
-set_target_properties(infini-backend-ascend PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
+target_link_libraries(infini-backend-ascend PRIVATE infini_rt_vendor)
 
 # Links libraries of CANN's lib64, given as `ascendcl` and so on.
 function(infini_link_cann)
@@ -32,12 +28,7 @@ function(infini_link_cann)
 endfunction()
 
 infini_link_cann(ascendcl)
-
-file(GLOB parts CONFIGURE_DEPENDS */CMakeLists.txt)
-foreach(part IN LISTS parts)
-  cmake_path(GET part PARENT_PATH folder)
-  add_subdirectory(${folder})
-endforeach()
+infini_add_subfolders()
 
 get_property(libraries GLOBAL PROPERTY INFINI_LOADABLES)
 list(FILTER libraries INCLUDE REGEX ascend)

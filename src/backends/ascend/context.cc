@@ -57,26 +57,4 @@ void SwitchTo(int device) {
   }
 }
 
-int BindThread() {
-  const int device = ThreadDevice();
-  if (device != kNoDevice) return device;
-  SwitchTo(0);
-  return 0;
-}
-
-OnDevice::OnDevice(int device) : previous_(device == kNoDevice ? BindThread() : ThreadDevice()) {
-  if (device == kNoDevice || device == previous_) {
-    previous_ = kNoDevice;
-  } else {
-    SwitchTo(device);
-  }
-}
-
-OnDevice::~OnDevice() {
-  try {
-    if (previous_ != kNoDevice) SwitchTo(previous_);
-  } catch (...) {  // NOLINT(bugprone-empty-catch): a lost device fails the next call instead.
-  }
-}
-
 }  // namespace infini::ascend

@@ -2,32 +2,35 @@
 
 #include <acl/acl.h>
 
+#include <mutex>
+#include <set>
+#include <utility>
+
 #include "backends/ascend/context.h"
 #include "backends/ascend/error.h"
-#include "backends/ascend/memory.h"
-#include "runtime/device_memory.h"
 #include "runtime/fail.h"
-#include "runtime/freeing.h"
-#include "runtime/handle_owners.h"
+#include "runtime/vendor/runtime.h"
 
 namespace infini::ascend {
 namespace {
 
 using rt::DataType;
-using rt::runtime::MemcpyKind;
+using rt::vendor::Location;
 
 // The one size that the fused attention takes in every layout.
 constexpr std::int64_t kKvBlockSize = 128;
-// cudaEventDisableTiming.
-constexpr unsigned int kEventWithoutTiming = 2;
 
-class AscendRuntime final : public rt::DeviceRuntime, public rt::DeviceMemory {
+aclrtMemcpyKind Direction(Location to, Location from) {
+  if (from.is_host()) return ACL_MEMCPY_HOST_TO_DEVICE;
+  return to.is_host() ? ACL_MEMCPY_DEVICE_TO_HOST : ACL_MEMCPY_DEVICE_TO_DEVICE;
+}
+
+class AscendRuntime final : public rt::vendor::VendorRuntime {
  public:
   int DeviceCount() override { return CountDevices(); }
   std::string DeviceName(int /*device*/) override { return SocName(); }
   void SetDevice(int device) override { SwitchTo(device); }
   int CurrentDevice() override { return ThreadDevice(); }
-  void Synchronize() override { SynchronizeDevice(kNoDevice); }
 
   rt::Capabilities GetCapabilities(int /*device*/) override {
     rt::Capabilities capabilities;
@@ -40,130 +43,10 @@ class AscendRuntime final : public rt::DeviceRuntime, public rt::DeviceMemory {
     return capabilities;
   }
 
-  bool IsOnDevice(const void* address) override { return Locate(address).device != kNoDevice; }
-
-  // aclrtMalloc adds the padding that kernels may touch.
-  void* Allocate(std::size_t size) override {
-    const int device = BindThread();
-    void* memory = nullptr;
-    if (const aclError code = aclrtMalloc(&memory, size, ACL_MEM_MALLOC_HUGE_FIRST)) {
-      Check(code, Concat("cannot allocate ", size, " bytes on ascend:", device, ": aclrtMalloc"));
-    }
-    return memory;
-  }
-
-  void* AllocateHost(std::size_t size) override { return AllocatePinned(size); }
-
-  void* AllocateAsync(std::size_t size, Stream stream) override {
-    const OnDevice scope(owners_[stream]);
-    return Allocate(size);
-  }
-
-  void Free(void* ptr) override { FreeAfterWork(ptr); }
-  void FreeHost(void* ptr) override { FreeHostAfterWork(ptr); }
-  void FreeAsync(void* ptr, Stream /*stream*/) override { FreeAfterWork(ptr); }
-
-  Memory MemoryInfo() override {
-    BindThread();
-    Memory memory{};
-    INFINI_ACL(aclrtGetMemInfo, ACL_HBM_MEM, &memory.free, &memory.total);
-    return memory;
-  }
-
-  void Copy(void* dst, const void* src, std::size_t size, MemcpyKind /*kind*/) override {
-    CopyAfterWork(dst, src, size);
-  }
-
-  void CopyAsync(void* dst, const void* src, std::size_t size, MemcpyKind /*kind*/,
-                 Stream stream) override {
-    const OnDevice scope(owners_[stream]);
-    QueueCopy(dst, src, size, stream);
-  }
-
-  void Set(void* ptr, int value, std::size_t size) override { SetAfterWork(ptr, value, size); }
-
-  void SetAsync(void* ptr, int value, std::size_t size, Stream stream) override {
-    const OnDevice scope(owners_[stream]);
-    QueueSet(ptr, value, size, stream);
-  }
-
-  Stream CreateStream() override {
-    const int device = BindThread();
-    Stream stream = nullptr;
-    INFINI_ACL(aclrtCreateStream, &stream);
-    owners_.Add(stream, device);
-    return stream;
-  }
-
-  void DestroyStream(Stream stream) override {
-    const OnDevice scope(owners_[stream]);
-    rt::ReleaseAfter([&] { INFINI_ACL(aclrtSynchronizeStream, stream); },
-                     [&] {
-                       owners_.Remove(stream);
-                       INFINI_ACL(aclrtDestroyStream, stream);
-                     });
-  }
-
-  void SynchronizeStream(Stream stream) override {
-    const OnDevice scope(owners_[stream]);
-    INFINI_ACL(aclrtSynchronizeStream, stream);
-  }
-
-  void WaitEvent(Stream stream, Event event) override {
-    const OnDevice scope(owners_[stream]);
-    const int source = owners_[event];
-    // Not every CANN lets a stream wait for another device.
-    if (source != kNoDevice && source != ThreadDevice()) {
-      SynchronizeEvent(event);
-    } else {
-      INFINI_ACL(aclrtStreamWaitEvent, stream, event);
-    }
-  }
-
-  // Only the "Ex" kind can be recorded again without a reset, as CUDA's can.
-  Event CreateEvent(unsigned int flags) override {
-    const int device = BindThread();
-    const std::uint32_t timing = (flags & kEventWithoutTiming) != 0 ? 0 : ACL_EVENT_TIME_LINE;
-    Event event = nullptr;
-    INFINI_ACL(aclrtCreateEventExWithFlag, &event, ACL_EVENT_SYNC | timing);
-    owners_.Add(event, device);
-    return event;
-  }
-
-  void RecordEvent(Event event, Stream stream) override {
-    const OnDevice scope(owners_[stream]);
-    INFINI_ACL(aclrtRecordEvent, event, stream);
-  }
-
-  bool IsEventDone(Event event) override {
-    const OnDevice scope(owners_[event]);
-    aclrtEventRecordedStatus status{};
-    INFINI_ACL(aclrtQueryEventStatus, event, &status);
-    return status == ACL_EVENT_RECORDED_STATUS_COMPLETE;
-  }
-
-  void SynchronizeEvent(Event event) override {
-    const OnDevice scope(owners_[event]);
-    INFINI_ACL(aclrtSynchronizeEvent, event);
-  }
-
-  void DestroyEvent(Event event) override {
-    const OnDevice scope(owners_[event]);
-    owners_.Remove(event);
-    INFINI_ACL(aclrtDestroyEvent, event);
-  }
-
-  float ElapsedMilliseconds(Event start, Event end) override {
-    const OnDevice scope(owners_[start]);
-    float milliseconds = 0;
-    INFINI_ACL(aclrtEventElapsedTime, &milliseconds, start, end);
-    return milliseconds;
-  }
-
   // We capture nothing ourselves, but torch_npu may be capturing the stream that it passes.
   bool IsCapturing(Stream stream) override {
     if (stream == nullptr) return false;
-    const OnDevice scope(owners_[stream]);
+    const rt::DeviceGuard guard = OnDeviceOf(stream);
     aclmdlRICaptureStatus status = ACL_MODEL_RI_CAPTURE_STATUS_NONE;
     aclmdlRI model = nullptr;
     // Chips without capture refuse the question.
@@ -178,8 +61,114 @@ class AscendRuntime final : public rt::DeviceRuntime, public rt::DeviceMemory {
   }
 
  private:
-  // ACL takes a stream or an event only while its device is current.
-  rt::HandleOwners owners_;
+  Location Locate(const void* address) override {
+    aclrtPtrAttributes attributes{};
+    // Some drivers refuse an address that is not theirs.
+    if (!Succeeded(aclrtPointerGetAttributes(address, &attributes))) return {};
+    const aclrtMemLocation& place = attributes.location;
+    if (place.type == ACL_MEM_LOCATION_TYPE_DEVICE) return {static_cast<int>(place.id), false};
+    return {.pageable = place.type != ACL_MEM_LOCATION_TYPE_HOST};
+  }
+
+  void WaitForDevice() override { INFINI_ACL(aclrtSynchronizeDevice); }
+
+  // aclrtMalloc adds the padding that kernels may touch.
+  void* NewMemory(std::size_t size) override {
+    const int device = ThreadDevice();
+    void* memory = nullptr;
+    if (const aclError code = aclrtMalloc(&memory, size, ACL_MEM_MALLOC_HUGE_FIRST)) {
+      Check(code, Concat("cannot allocate ", size, " bytes on ascend:", device, ": aclrtMalloc"));
+    }
+    return memory;
+  }
+
+  void* NewPinned(std::size_t size) override {
+    void* block = nullptr;
+    INFINI_ACL(aclrtMallocHost, &block, size);
+    return block;
+  }
+
+  void DeleteMemory(void* ptr) override { INFINI_ACL(aclrtFree, ptr); }
+  void DeletePinned(void* ptr) override { INFINI_ACL(aclrtFreeHost, ptr); }
+
+  Memory QueryMemory() override {
+    Memory memory{};
+    INFINI_ACL(aclrtGetMemInfo, ACL_HBM_MEM, &memory.free, &memory.total);
+    return memory;
+  }
+
+  bool Reaches(int peer) override {
+    const int device = ThreadDevice();
+    const std::scoped_lock lock(peers_mutex_);
+    if (enabled_peers_.contains({device, peer})) return true;
+    std::int32_t linked = 0;
+    INFINI_ACL(aclrtDeviceCanAccessPeer, &linked, device, peer);
+    if (linked == 0 || !Succeeded(aclrtDeviceEnablePeerAccess(peer, 0))) return false;
+    enabled_peers_.emplace(device, peer);
+    return true;
+  }
+
+  void CopyAtOnce(const Transfer& transfer) override {
+    const auto& [dst, src, size, to, from] = transfer;
+    INFINI_ACL(aclrtMemcpy, dst, size, src, size, Direction(to, from));
+  }
+
+  void QueueCopy(const Transfer& transfer, Stream stream) override {
+    const auto& [dst, src, size, to, from] = transfer;
+    INFINI_ACL(aclrtMemcpyAsync, dst, size, src, size, Direction(to, from), stream);
+  }
+
+  void FillAtOnce(void* ptr, int value, std::size_t size) override {
+    INFINI_ACL(aclrtMemset, ptr, size, value, size);
+  }
+
+  void QueueFill(void* ptr, int value, std::size_t size, Stream stream) override {
+    INFINI_ACL(aclrtMemsetAsync, ptr, size, value, size, stream);
+  }
+
+  Stream NewStream() override {
+    Stream stream = nullptr;
+    INFINI_ACL(aclrtCreateStream, &stream);
+    return stream;
+  }
+
+  void DeleteStream(Stream stream) override { INFINI_ACL(aclrtDestroyStream, stream); }
+  void WaitForStream(Stream stream) override { INFINI_ACL(aclrtSynchronizeStream, stream); }
+
+  void QueueWait(Stream stream, Event event) override {
+    INFINI_ACL(aclrtStreamWaitEvent, stream, event);
+  }
+
+  // Only the "Ex" kind can be recorded again without a reset, as CUDA's can.
+  Event NewEvent(bool timed) override {
+    Event event = nullptr;
+    INFINI_ACL(aclrtCreateEventExWithFlag, &event,
+               ACL_EVENT_SYNC | (timed ? ACL_EVENT_TIME_LINE : 0));
+    return event;
+  }
+
+  void DeleteEvent(Event event) override { INFINI_ACL(aclrtDestroyEvent, event); }
+
+  void QueueEvent(Event event, Stream stream) override {
+    INFINI_ACL(aclrtRecordEvent, event, stream);
+  }
+
+  bool QueryEvent(Event event) override {
+    aclrtEventRecordedStatus status{};
+    INFINI_ACL(aclrtQueryEventStatus, event, &status);
+    return status == ACL_EVENT_RECORDED_STATUS_COMPLETE;
+  }
+
+  void WaitForEvent(Event event) override { INFINI_ACL(aclrtSynchronizeEvent, event); }
+
+  float MillisecondsBetween(Event start, Event end) override {
+    float milliseconds = 0;
+    INFINI_ACL(aclrtEventElapsedTime, &milliseconds, start, end);
+    return milliseconds;
+  }
+
+  std::mutex peers_mutex_;
+  std::set<std::pair<int, int>> enabled_peers_;
 };
 
 }  // namespace

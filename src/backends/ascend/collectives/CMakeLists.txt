@@ -7,11 +7,8 @@ if(NOT EXISTS ${CANN_ROOT}/include/hccl/hccl.h OR NOT EXISTS ${CANN_ROOT}/lib64/
 endif()
 
 # A library of its own, so that the runtime and the operators load without libhccl.
-infini_add_loadable(ascend-hccl hccl.cc ../error.cc)
-set_target_properties(infini-ascend-hccl PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
+infini_add_vendor_loadable(ascend-hccl hccl.cc ../error.cc)
 target_include_directories(infini-ascend-hccl SYSTEM PRIVATE ${CANN_ROOT}/include)
-target_link_options(infini-ascend-hccl PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/../../exports.map)
 target_link_libraries(infini-ascend-hccl PRIVATE
   infini_ccl_vendor ${CANN_ROOT}/lib64/libhccl.so ${CANN_ROOT}/lib64/libascendcl.so)
 # Recent releases keep the communicators there.

@@ -10,7 +10,6 @@
 #include <mutex>
 #include <vector>
 
-#include "backends/ascend/context.h"
 #include "backends/ascend/error.h"
 #include "backends/ascend/runtime.h"
 
@@ -23,7 +22,7 @@ constexpr std::size_t kSide = 2048;
 void* Upload(int device) {
   std::vector<std::int8_t> mask(kSide * kSide, 1);
   for (std::size_t row = 0; row < kSide; ++row) std::fill_n(&mask[row * kSide], row + 1, 0);
-  const OnDevice scope(device);
+  const rt::DeviceGuard guard(Runtime(), device);
   std::unique_ptr<void, decltype(&aclrtFree)> memory(Runtime().Allocate(mask.size()), aclrtFree);
   INFINI_ACL(aclrtMemcpy, memory.get(), mask.size(), mask.data(), mask.size(),
              ACL_MEMCPY_HOST_TO_DEVICE);

@@ -7,7 +7,7 @@
 #include <functional>
 
 #include "backends/ascend/error.h"
-#include "backends/ascend/memory.h"
+#include "backends/ascend/runtime.h"
 #include "runtime/declined.h"
 #include "runtime/fail.h"
 
@@ -120,7 +120,8 @@ Integers Steps::Read(const Tensor& x) {
     copy.resize(x.numel());
     const Tensor dense = Dense(x);
     // To pageable memory, this is done on return. A blocking copy would wait for every stream.
-    QueueCopy(copy.data(), dense.data(), copy.size() * sizeof(std::int32_t), launch_.stream());
+    Runtime().CopyAsync(copy.data(), dense.data(), copy.size() * sizeof(std::int32_t),
+                        rt::runtime::kMemcpyDeviceToHost, launch_.stream());
     on_host = Tensor(copy.data(), x.shape(), x.dtype());
   }
   Integers values(x.numel());
