@@ -18,32 +18,13 @@ void FreeOrRefuse(Space space, void* address) {
   Require(Free(space, address), ACL_ERROR_INVALID_PARAM, "not the start of such an allocation");
 }
 
-// One side of a copy or fill, as it was when the call was made.
-class Operand {
- public:
-  explicit Operand(const void* address) : address_(address), allocation_(Find(address)) {
-    Require(address != nullptr, ACL_ERROR_INVALID_PARAM, "an address is null");
-  }
+CopyOperand Operand(const void* address) {
+  Require(address != nullptr, ACL_ERROR_INVALID_PARAM, "an address is null");
+  return CopyOperand(address);
+}
 
-  bool is_pageable() const { return !allocation_; }
-  // Negative for the host.
-  int device() const {
-    return allocation_ && allocation_->space == Space::kDevice ? allocation_->device : -1;
-  }
-
-  void* Bytes(std::size_t count) const {
-    if (device() >= 0) return Access(address_, count);
-    if (allocation_ && !Find(address_)) throw std::runtime_error("pinned memory has been freed");
-    return const_cast<void*>(address_);
-  }
-
- private:
-  const void* address_;
-  std::optional<Allocation> allocation_;
-};
-
-Work CheckedCopy(const Operand& to, std::size_t room, const Operand& from, std::size_t count,
-                 aclrtMemcpyKind kind) {
+Work CheckedCopy(const CopyOperand& to, std::size_t room, const CopyOperand& from,
+                 std::size_t count, aclrtMemcpyKind kind) {
   CurrentContext();
   Require(count <= room, ACL_ERROR_INVALID_PARAM, "count is above destMax");
   const int actual = (to.device() >= 0 ? 1 : 0) + (from.device() >= 0 ? 2 : 0);
@@ -57,7 +38,7 @@ Work CheckedCopy(const Operand& to, std::size_t room, const Operand& from, std::
   return [=] { std::memmove(to.Bytes(count), from.Bytes(count), count); };
 }
 
-Work CheckedFill(const Operand& to, std::size_t room, int value, std::size_t count) {
+Work CheckedFill(const CopyOperand& to, std::size_t room, int value, std::size_t count) {
   CurrentContext();
   Require(count <= room, ACL_ERROR_INVALID_PARAM, "count is above maxCount");
   Require(!to.is_pageable(), ACL_ERROR_RT_PARAM_INVALID, "the memory is not ACL's");
@@ -95,7 +76,7 @@ aclError aclrtGetMemInfo(aclrtMemAttr, size_t* free, size_t* total) {
 
 aclError aclrtPointerGetAttributes(const void* ptr, aclrtPtrAttributes* attributes) {
   return Call(__func__, [&] {
-    const Operand operand(ptr);
+    const CopyOperand operand = Operand(ptr);
     aclrtMemLocation& location = Out(attributes).location;
     if (operand.device() >= 0) {
       location = {static_cast<uint32_t>(operand.device()), ACL_MEM_LOCATION_TYPE_DEVICE};
@@ -119,8 +100,8 @@ aclError aclrtMemcpyAsync(void* dst, size_t destMax, const void* src, size_t cou
     if (count == 0) return;
     Require(kind != ACL_MEMCPY_HOST_TO_HOST, ACL_ERROR_RT_FEATURE_NOT_SUPPORT,
             "an asynchronous copy cannot be from host to host");
-    const Operand to(dst);
-    const Operand from(src);
+    const CopyOperand to = Operand(dst);
+    const CopyOperand from = Operand(src);
     const StreamPtr queue = ResolveStream(stream);
     Enqueue(queue, CheckedCopy(to, destMax, from, count, kind));
     if (to.is_pageable() || from.is_pageable()) Synchronize({EndOf(queue)});

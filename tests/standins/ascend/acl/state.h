@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "standin/runtimes.h"
 #include "standin_acl.h"
 
 namespace standin::acl {
@@ -33,7 +34,6 @@ struct State {
 State& TheState();
 Context& CurrentContext();
 
-// A wait by the host, counted as "synchronizes" and "synchronizes on device N".
 void Synchronize(const std::vector<Mark>& marks);
 
 template <typename T>

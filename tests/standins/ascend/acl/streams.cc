@@ -20,12 +20,6 @@ std::map<aclrtEvent, Event>& Events() {
   return *events;
 }
 
-// Never reused, and not readable.
-void* NewHandle() {
-  static std::uintptr_t last = 0;
-  return reinterpret_cast<void*>(last += 8);  // NOLINT(performance-no-int-to-ptr)
-}
-
 Event& EventOf(aclrtEvent event) {
   const auto found = Events().find(event);
   Require(found != Events().end(), ACL_ERROR_RT_PARAM_INVALID, "not an event");
@@ -60,13 +54,7 @@ StreamPtr ResolveStream(aclrtStream stream) {
 }
 
 void Synchronize(const std::vector<Mark>& marks) {
-  Count("synchronizes");
-  Count("synchronizes on device " + std::to_string(CurrentDevice()));
-  std::optional<std::string> failure;
-  for (const Mark& mark : marks) {
-    if (auto reason = Reach(mark)) failure = std::move(reason);
-  }
-  if (failure) throw Refusal(ACL_ERROR_RT_AICORE_EXCEPTION, *failure);
+  WaitOnHost(CurrentDevice(), marks, ACL_ERROR_RT_AICORE_EXCEPTION);
 }
 
 }  // namespace standin::acl
