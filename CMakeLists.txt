@@ -29,8 +29,6 @@ infini_extension(OMPI mpi)
 infini_extension(MPICH mpi)
 infini_extension(NCCL cuda)
 infini_extension(MCCL cuda)
-infini_extension(HCCL ascend)
-infini_extension(CNCL cambricon)
 infini_add_chosen_backends()
 
 if(GENERATE_PYTHON_BINDINGS)

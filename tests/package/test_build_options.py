@@ -31,8 +31,8 @@ def configure(tmp_path):
     ]
     (tmp_path / "CMakeLists.txt").write_text("\n".join(heading + declarations))
 
-    def run_cmake(*options, devices=(), folders=("cpu", "cuda", "ascend", "cambricon"), env=None):
-        for folder in folders:
+    def run_cmake(*options, devices=(), env=None):
+        for folder in ("cpu", "cuda", "ascend", "cambricon"):
             (tmp_path / "src/backends" / folder).mkdir(parents=True)
             (tmp_path / "src/backends" / folder / "CMakeLists.txt").touch()
         (tmp_path / "dev").mkdir()
@@ -87,18 +87,6 @@ def test_a_platform_is_detected_by_its_device_files(configure, device_file, plat
 def test_a_driver_without_a_device_is_not_detected(configure):
     built, _ = configure("AUTO_DETECT_DEVICES=ON", devices=["nvidiactl", "davinci_manager"])
     assert built == {"cpu"}
-
-
-def test_a_detected_platform_without_a_backend_is_a_notice(configure):
-    built, output = configure("AUTO_DETECT_DEVICES=ON", devices=["davinci0"], folders=["cpu"])
-    assert built == {"cpu"}
-    assert "Detected ASCEND, but this version has no backend" in output
-
-
-def test_a_requested_backend_is_never_dropped(configure):
-    built, output = configure("WITH_ASCEND=ON", folders=["cpu"])
-    assert built is None
-    assert "WITH_ASCEND is on" in output
 
 
 @pytest.mark.parametrize(

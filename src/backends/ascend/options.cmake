@@ -1,0 +1,1 @@
+infini_extension(HCCL ascend)
