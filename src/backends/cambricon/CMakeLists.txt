@@ -29,6 +29,13 @@ endfunction()
 
 infini_add_cambricon_library(backend-cambricon backend.cc error.cc runtime.cc)
 target_link_libraries(infini-backend-cambricon PRIVATE infini_rt_vendor)
+if(EXISTS "${NEUWARE_ROOT}/include/cnnl.h")
+  file(STRINGS "${NEUWARE_ROOT}/include/cnnl.h" cnnl_major REGEX "^#define +CNNL_MAJOR +")
+  if(cnnl_major MATCHES " ([01])([^0-9]|$)")
+    message(FATAL_ERROR "The Cambricon backend needs CNNL 2 or later, but ${NEUWARE_ROOT} has "
+      "CNNL ${CMAKE_MATCH_1}. Upgrade it, set NEUWARE_HOME, or pass WITH_CAMBRICON=OFF.")
+  endif()
+endif()
 message(STATUS "Neuware: ${NEUWARE_ROOT}")
 # A later configuration, started by the build, may lack the environment.
 set(NEUWARE_HOME "${NEUWARE_ROOT}" CACHE PATH "The root of the Neuware installation")
