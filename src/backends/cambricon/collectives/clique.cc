@@ -131,8 +131,7 @@ void Clique::Use(int rank, const std::function<void(cnclComm_t)>& call) {
 void Clique::Abort() noexcept {
   if (aborted_.exchange(true)) return;
   const std::unique_lock lock(in_call_, kLongestQueueing);
-  ccl::vendor::ReleaseOrLeave(
-      [comms = comms_] { std::ranges::for_each(comms, cnclAbortComm); });
+  ccl::vendor::ReleaseOrLeave([comms = comms_] { std::ranges::for_each(comms, cnclAbortComm); });
 }
 
 }  // namespace infini::cambricon

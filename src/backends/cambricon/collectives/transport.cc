@@ -55,7 +55,8 @@ void QueueMovement(const ccl::Call& call, cnclComm_t comm) {
     case Collective::kAllToAll:
       return INFINI_CNCL(cnclAlltoAll, call.send, call.recv, bytes, cnclInt8, comm, queue);
     case Collective::kSend:
-      return INFINI_CNCL(cnclSend, const_cast<void*>(call.send), bytes, cnclInt8, peer, comm, queue);
+      return INFINI_CNCL(cnclSend, const_cast<void*>(call.send), bytes, cnclInt8, peer, comm,
+                         queue);
     case Collective::kRecv:
       return INFINI_CNCL(cnclRecv, call.recv, bytes, cnclInt8, peer, comm, queue);
     default:

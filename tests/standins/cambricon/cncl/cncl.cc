@@ -65,7 +65,8 @@ cnclResult_t Collective(const char* name, const Request& request, const void* se
     if (open_batch) throw std::logic_error("the vendor shows only messages in a group");
     const Use use(comm);
     const Operation operation{request.kind, request.count, TypeOf(request.type),
-                              static_cast<Op>(request.op), static_cast<std::uint32_t>(request.root)};
+                              static_cast<Op>(request.op),
+                              static_cast<std::uint32_t>(request.root)};
     const bool is_root = use.comm()->rank == operation.root;
     const Part part = use.Collective(operation, send, recv, /*sends=*/true,
                                      /*receives=*/request.kind != Kind::kReduce || is_root);

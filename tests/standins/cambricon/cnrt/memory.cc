@@ -53,7 +53,8 @@ using namespace standin;
 using namespace standin::cnrt;
 
 cnrtRet_t cnrtMalloc(void** ptr, size_t bytes) {
-  return Entry(__func__, [&] { Out(ptr) = AllocateOrRefuse(Space::kDevice, bytes, cnrtErrorNoMem); });
+  return Entry(__func__,
+               [&] { Out(ptr) = AllocateOrRefuse(Space::kDevice, bytes, cnrtErrorNoMem); });
 }
 
 cnrtRet_t cnrtHostMalloc(void** ptr, size_t bytes) {
@@ -100,7 +101,8 @@ cnrtRet_t cnrtMemcpyPeer(void* dst, int dst_device, void* src, int src_device, s
     const CopyOperand from(src);
     Require(to.device() == dst_device && from.device() == src_device, cnrtErrorArgsInvalid,
             "an address is not on the device that is named");
-    Require(AreLinked(dst_device, src_device), cnrtErrorCndrvFuncCall, "the devices are not linked");
+    Require(AreLinked(dst_device, src_device), cnrtErrorCndrvFuncCall,
+            "the devices are not linked");
     Copying(to, from, bytes)();
   });
 }

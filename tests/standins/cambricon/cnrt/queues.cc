@@ -267,7 +267,8 @@ cnrtRet_t cnrtQueueIsCapturing(cnrtQueue_t queue, cnrtQueueCaptureStatus_t* stat
     const auto& capture = OnCurrentDevice(queue).capture;
     Out(status) = cnrtQueueCaptureStatusNone;
     if (capture == nullptr) return;
-    *status = capture->is_spoiled ? cnrtQueueCaptureStatusInvalidated : cnrtQueueCaptureStatusActive;
+    *status =
+        capture->is_spoiled ? cnrtQueueCaptureStatusInvalidated : cnrtQueueCaptureStatusActive;
   });
 }
 
