@@ -1,68 +1,21 @@
-"""The decoder on two simulated devices."""
+"""The kernels that the decoder reaches. tests/sdk_backends has its results."""
 
-import numpy as np
 import pytest
 from infini.llm import Model
-from support.batches import decode_logits
-from support.checkpoints import FAMILIES, random_tokens
-from support.device_models import (
-    assert_family_runs,
-    assert_gives_everything_back,
-    assert_within_rounding,
-    opened_devices,
-    save_bf16_model,
-    steady_step_counts,
-    traced_generation,
-)
+from support.device_models import save_bf16_model, steady_step_counts, traced_generation
 
 pytestmark = pytest.mark.usefixtures("standin")
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    return save_bf16_model(tmp_path_factory.mktemp("bf16"))
-
-
-@pytest.mark.parametrize("tp", [1, 2])
-def test_logits_are_the_cpu_s_within_rounding(folder, tp):
-    assert_within_rounding(folder, "ascend", tp, lambda model: model.logits(random_tokens(140)))
-
-
-@pytest.mark.parametrize("family", FAMILIES)
-def test_each_family_is_the_cpu_s_within_rounding(tmp_path, family):
-    assert_family_runs(tmp_path, family, "ascend")
-
-
-def test_a_batch_decodes_as_on_the_cpu(folder):
-    texts = [random_tokens(length, length) for length in (5, 130, 20)]
-    assert_within_rounding(folder, "ascend", 2, lambda model: decode_logits(model, texts, 4))
-
-
-def test_the_command_decodes_with_fused_attention_and_the_custom_kernels(folder):
+def test_the_command_decodes_with_fused_attention_and_the_custom_kernels(tmp_path):
     # The tokens cross into a second block.
-    slots = traced_generation(folder, "ascend", "Hello" * 25, 8)
+    slots = traced_generation(save_bf16_model(tmp_path), "ascend", "Hello" * 25, 8)
     for name in ("FlashAttnVarlenFunc", "FlashAttnWithKvcache", "RmsNorm", "FusedAddRmsNorm"):
         assert slots[name] == {0}, name
 
 
-def test_a_decode_step_synchronizes_once_on_each_rank(standin, folder):
-    steps = steady_step_counts(standin, Model.load(folder, "ascend", 2), 5)
-    assert steps["synchronizes on device 0"] == steps["synchronizes on device 1"] == 5
+def test_a_decode_step_makes_one_attention_call_a_layer(standin, tmp_path):
+    steps = steady_step_counts(standin, Model.load(save_bf16_model(tmp_path), "ascend", 2), 5)
     layers, ranks = 2, 2
     assert steps["aclnnFusedInferAttentionScoreV3"] == 5 * layers * ranks
-    assert steps["aclnnRmsNorm"] == steps["aclrtMalloc"] == 0
-
-
-def test_ranks_that_outgrow_their_buffers_do_not_wait_for_each_other(folder):
-    model = Model.load(folder, "ascend", 2)
-    for count in (1, 20, 60, 200):
-        assert np.isfinite(model.logits(random_tokens(count))).all()
-
-
-def test_a_model_gives_everything_back(standin, folder):
-    assert_gives_everything_back(standin, folder, "ascend")
-
-
-@pytest.mark.parametrize("devices", [[1], [1, 2]])
-def test_only_the_given_devices_are_opened(standin, folder, devices):
-    assert opened_devices(standin, folder, "ascend:1", len(devices)) == devices
+    assert steps["aclnnRmsNorm"] == 0

@@ -48,7 +48,7 @@ def test_steady_calls_neither_wait_nor_make_anything(comms, standin, library, op
     with standin.counting() as change:
         step()
     assert change[f"{library.prefix}AllReduce"] == 2
-    costly = rf"{library.runtime_prefix}(\w*Synchronize|Create|StreamCreate|EventCreate|Malloc)"
+    costly = rf"synchronizes|{library.runtime_prefix}\w*(Create|Malloc)"
     assert not [name for name in +change if re.match(costly, name)]
 
 
@@ -57,7 +57,7 @@ def test_new_threads_reuse_the_streams_of_ended_ones(comms, standin):
     with standin.counting() as change:
         for _ in range(20):
             together(comms, "all_reduce", buffers, op="max")
-    assert not [name for name in +change if re.search("CreateStream|StreamCreate", name)]
+    assert not [name for name in +change if re.search("CreateStream|(Stream|Queue)Create", name)]
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(ccl.Communicator.all_reduce, comms, buffers))
     assert_hold(buffers, [4, 4])
@@ -79,7 +79,7 @@ def test_a_ranks_calls_do_not_overlap_across_streams(
             comm.all_reduce(buffers[rank], stream=stream(rank, turn))
 
     queue(0, earlier)
-    wait = f"{library.runtime_prefix}StreamWaitEvent"
+    wait = library.runtime_prefix + library.stream_wait
     with contextlib.nullcontext() if waits else standin.ignoring(wait):
         queue(1, later)
     assert read_after(earlier[0], stream(0, 1)) == (3 if waits else 1)
@@ -102,5 +102,5 @@ def test_only_a_change_of_stream_costs_a_wait(comms, streams, standin, library):
         for comm, buffer, (stream, _) in zip(comms, buffers, streams, strict=True):
             comm.all_reduce(buffer, stream=stream)
             comm.barrier(stream=stream)
-    assert change[f"{library.runtime_prefix}StreamWaitEvent"] == 2
+    assert change[library.runtime_prefix + library.stream_wait] == 2
     assert [read_after(buffers[rank], streams[rank][0]) for rank in (0, 1)] == [3, 3]

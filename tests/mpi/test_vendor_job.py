@@ -7,10 +7,10 @@ import ctypes, sys
 import numpy as np
 from infini import ccl
 sys.path.insert(0, sys.argv[1])
-from support.device_ranks import Buffer
+from support.device_ranks import LIBRARIES, Buffer
 
-with ccl.Communicator.init_job("ascend") as comm:
-    # HCCL has no float64 reductions and takes no host buffers, but a job's group does.
+with ccl.Communicator.init_job(sys.argv[2]) as comm:
+    # The library has no float64 reductions and takes no host buffers, but a job's group does.
     buffers = [Buffer([comm.rank + 1], dtype, comm.device) for dtype in ("float32", "float64")]
     host, disguised = np.array([comm.rank + 1], np.float32), buffers[0][0:1]
     disguised.data_ptr = lambda: host.ctypes.data
@@ -19,7 +19,8 @@ with ccl.Communicator.init_job("ascend") as comm:
     sums = [float(x[0]) for x in (*(buffer.read() for buffer in buffers), host)]
 core = ctypes.CDLL("libstandin_core.so")
 core.standin_take_faults.restype = ctypes.c_char_p
-counts = [core.standin_count(name) for name in (b"HcclAllReduce", b"live communicators")]
+names = (LIBRARIES[sys.argv[2]].prefix + "AllReduce", "live communicators")
+counts = [core.standin_count(name.encode()) for name in names]
 sys.stdout.write(f"{sums} {counts} {core.standin_take_faults()}\\n")
 """
 
@@ -27,13 +28,14 @@ sys.stdout.write(f"{sums} {counts} {core.standin_take_faults()}\\n")
 @pytest.mark.usefixtures("standin")
 @pytest.mark.parametrize("mpirun", ["mpich"], indirect=True)
 @pytest.mark.parametrize("case", ["connects", "cannot_connect", "mpi_is_forced"])
-def test_job_prefers_hccl(mpirun, case, monkeypatch, tmp_path, request):
+def test_a_job_prefers_the_vendor_s_library(mpirun, device, case, monkeypatch, tmp_path, request):
     if case == "cannot_connect":
-        monkeypatch.setenv("HCCL_CONNECT_TIMEOUT", "0.1")
+        for deadline in ("HCCL_CONNECT_TIMEOUT", "STANDIN_CCL_TIMEOUT"):
+            monkeypatch.setenv(deadline, "0.1")
     else:
         monkeypatch.setenv("STANDIN_CCL_FOLDER", str(tmp_path))
     if case == "mpi_is_forced":
         monkeypatch.setenv("INFINI_CCL_TRANSPORT", "mpi")
-    status, out, err = mpirun.run(2, "-c", PROGRAM, request.config.rootpath / "tests")
+    status, out, err = mpirun.run(2, "-c", PROGRAM, request.config.rootpath / "tests", device)
     calls = 2 if case == "connects" else 0
     assert (status, out) == (0, f"[3.0, 3.0, 3.0] [{calls}, 0] b''\n" * 2), err

@@ -21,6 +21,8 @@ class Library:
     prefix: str
     runtime_prefix: str
     has_float64: bool = False
+    # The runtime's call that makes a stream wait for an event, without its prefix.
+    stream_wait: str = "StreamWaitEvent"
 
     @property
     def file(self):
@@ -30,11 +32,14 @@ class Library:
         if self.name == "HCCL":
             signed = dtype in (*FLOATS, "int8", "int16", "int32", "int64")
             return signed and not (op == "prod" and dtype in ("int16", "bfloat16"))
+        if self.name == "CNCL":
+            return dtype != "float64"
         return self.has_float64 if dtype == "float64" else "int16" not in dtype
 
 
 LIBRARIES = {
     "ascend": Library("HCCL", "Hccl", "aclrt"),
+    "cambricon": Library("CNCL", "cncl", "cnrt", stream_wait="QueueWaitNotifier"),
     "nvidia": Library("NCCL", "nccl", "cuda", has_float64=True),
     "iluvatar": Library("NCCL", "nccl", "cuda"),
     "metax": Library("MCCL", "mccl", "mc"),

@@ -1,13 +1,14 @@
 # The Ascend backend on a stand-in for CANN. Part of the top Makefile.
 
+include tests/sdk_backends/suite.inc
+
 .PHONY: ascend-standin ascend-backend test-ascend lint-ascend
 
 TORCH_NPU := build/torch_npu/2.10.0.post4
 ASCEND := $(CURDIR)/build/ascend
 ASCEND_ROOT := $(ASCEND)/standin/cann
 ASCEND_ENV := ASCEND_HOME_PATH=$(ASCEND_ROOT) LD_LIBRARY_PATH=$(ASCEND)/lib:$(ASCEND_ROOT)/lib64
-ASCEND_TESTS ?= tests/ascend $(wildcard tests/ccl/test_device_*) tests/mpi/test_vendor_job.py tests/ops tests/python/test_rt.py \
-  tests/cli/test_selftest.py::test_it_passes_and_covers_all_that_the_device_serves
+ASCEND_TESTS ?= tests/ascend $(SDK_BACKEND_TESTS)
 
 # Unpacked for its headers and never installed: importing it needs CANN.
 build/torch_npu/%/torch_npu: | $(VENV)/.created

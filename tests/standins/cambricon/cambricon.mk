@@ -1,13 +1,13 @@
 # The Cambricon backend on a stand-in for Neuware. Part of the top Makefile.
 
+include tests/sdk_backends/suite.inc
+
 .PHONY: cambricon-standin cambricon-backend test-cambricon lint-cambricon
 
 CAMBRICON := $(CURDIR)/build/cambricon
 NEUWARE := $(CAMBRICON)/standin/neuware
 CAMBRICON_ENV := NEUWARE_HOME=$(NEUWARE) LD_LIBRARY_PATH=$(CAMBRICON)/lib:$(NEUWARE)/lib64
-CAMBRICON_TESTS ?= tests/cambricon $(wildcard tests/ccl/test_device_*) tests/mpi/test_vendor_job.py \
-  tests/ops tests/python/test_rt.py \
-  tests/cli/test_selftest.py::test_it_passes_and_covers_all_that_the_device_serves
+CAMBRICON_TESTS ?= tests/cambricon $(SDK_BACKEND_TESTS)
 
 $(CAMBRICON)/standin/build.ninja: | $(VENV)/.build-group
 	cmake -S tests/standins/cambricon -B $(@D) -G Ninja

@@ -1,0 +1,58 @@
+"""The decoder on two simulated devices."""
+
+import numpy as np
+import pytest
+from infini.llm import Model
+from support.batches import decode_logits
+from support.checkpoints import FAMILIES, random_tokens
+from support.device_models import (
+    assert_family_runs,
+    assert_gives_everything_back,
+    assert_within_rounding,
+    opened_devices,
+    save_bf16_model,
+    steady_step_counts,
+)
+
+pytestmark = pytest.mark.usefixtures("standin")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return save_bf16_model(tmp_path_factory.mktemp("bf16"))
+
+
+@pytest.mark.parametrize("tp", [1, 2])
+def test_logits_are_the_cpu_s_within_rounding(folder, tp, device):
+    assert_within_rounding(folder, device, tp, lambda model: model.logits(random_tokens(140)))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_family_is_the_cpu_s_within_rounding(tmp_path, family, device):
+    assert_family_runs(tmp_path, family, device)
+
+
+def test_a_batch_decodes_as_on_the_cpu(folder, device):
+    texts = [random_tokens(length, length) for length in (5, 130, 20)]
+    assert_within_rounding(folder, device, 2, lambda model: decode_logits(model, texts, 4))
+
+
+def test_a_decode_step_synchronizes_once_on_each_rank(standin, sdk, folder, device):
+    steps = steady_step_counts(standin, Model.load(folder, device, 2), 5)
+    assert steps["synchronizes on device 0"] == steps["synchronizes on device 1"] == 5
+    assert steps[f"{sdk.prefix}Malloc"] == 0
+
+
+def test_ranks_that_outgrow_their_buffers_do_not_wait_for_each_other(folder, device):
+    model = Model.load(folder, device, 2)
+    for count in (1, 20, 60, 200):
+        assert np.isfinite(model.logits(random_tokens(count))).all()
+
+
+def test_a_model_gives_everything_back(standin, folder, device):
+    assert_gives_everything_back(standin, folder, device)
+
+
+@pytest.mark.parametrize("devices", [[1], [1, 2]])
+def test_only_the_given_devices_are_opened(standin, folder, devices, device):
+    assert opened_devices(standin, folder, f"{device}:1", len(devices)) == devices
