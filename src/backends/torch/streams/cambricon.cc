@@ -6,7 +6,7 @@
 namespace infini::aten {
 namespace {
 
-// torch_mlu takes a null queue as its default stream, the legacy queue. So does CNDrv 3 and later.
+// torch_mlu takes a null queue as its default stream, the legacy queue. So does our runtime.
 void Run(const Work& work, rt::Launch& launch) {
   auto* queue = static_cast<cnrtQueue_t>(launch.stream());
   RunOn(torch_mlu::getStreamFromExternal(queue, DeviceIndexOf(launch)), work);
