@@ -13,3 +13,8 @@ infini_add_library(infiniops
   ${INFINI_GENERATED_DIR}/src/ops/primitive_schemas.cc
   ${INFINI_GENERATED_DIR}/src/ops/operators.cc ${INFINI_GENERATED_DIR}/src/ops/schemas.cc)
 target_link_libraries(infiniops PUBLIC infinirt)
+
+# Compiled into each backend that calls a vendor's library of kernels.
+file(GLOB vendor_sources CONFIGURE_DEPENDS vendor/*.cc)
+add_library(infini_ops_vendor INTERFACE)
+target_sources(infini_ops_vendor INTERFACE ${vendor_sources})

@@ -71,10 +71,6 @@ const detail::Schema& SchemaOf(Primitives primitives) {
   return *schemas[std::countr_zero(primitives)];
 }
 
-Tensor Reshape(const Tensor& dense, const std::vector<Index>& shape) {
-  return {dense.data(), Tensor::Shape(shape), dense.dtype(), dense.device()};
-}
-
 void Composer::Call(Primitives primitive, void* args) {
   const detail::Schema& schema = SchemaOf(primitive);
   if ((declared_ & primitive) == 0) {

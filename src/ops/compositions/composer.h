@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "infini/ops/types.h"
+#include "ops/dense.h"
 #include "ops/schema.h"
 #include "runtime/launch.h"
 #include "runtime/views.h"
@@ -60,9 +61,6 @@ inline constexpr Primitives kGathering = kCopy | kFill | kLess | kWhere | kIndex
 
 // That of the lowest bit.
 const detail::Schema& SchemaOf(Primitives primitives);
-
-// A dense tensor under another shape.
-Tensor Reshape(const Tensor& dense, const std::vector<Index>& shape);
 
 // Results are dense temporaries, never written again; operands broadcast, and may have any strides.
 class Composer {

@@ -26,7 +26,7 @@ bool IsDescribable(const Tensor& tensor) {
   for (Index axis = 0; axis < rt::Rank(tensor); ++axis) {
     if (tensor.size(axis) > 1 && tensor.stride(axis) < 0) return false;
   }
-  return tensor.ndim() <= kLargestRank;
+  return tensor.ndim() <= ops::vendor::kLargestRank;
 }
 
 template <auto kDestroy, typename T>
@@ -38,17 +38,13 @@ T* Descriptors::Own(T* descriptor, const char* creator) {
 }
 
 aclTensor* Descriptors::Of(const Tensor& tensor) {
-  Integers shape(tensor.shape().begin(), tensor.shape().end());
-  Integers strides(tensor.strides().begin(), tensor.strides().end());
-  if (shape.empty()) shape = strides = {1};
+  const Tensor view = ops::vendor::Canonical(tensor);
+  const Integers shape(view.shape().begin(), view.shape().end());
+  const Integers strides(view.strides().begin(), view.strides().end());
   const std::size_t excess = reinterpret_cast<std::uintptr_t>(tensor.data()) % kAlignment;
   const auto offset = static_cast<Index>(excess / tensor.element_size());
   Index storage = offset + 1;
-  Index dense_stride = 1;
-  for (std::size_t axis = shape.size(); axis-- > 0;) {
-    // The stride of an axis of one entry may be anything; this one keeps a dense tensor so.
-    if (shape[axis] == 1) strides[axis] = dense_stride;
-    dense_stride = strides[axis] * shape[axis];
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     storage += strides[axis] * (shape[axis] - 1);
   }
   return Own<aclDestroyTensor>(

@@ -10,17 +10,15 @@
 #include <type_traits>
 #include <vector>
 
-#include "infini/ops/types.h"
+#include "ops/vendor/staging.h"
 
 namespace infini::ascend {
 
 using ops::DataType;
 using ops::Scalar;
 using ops::Tensor;
-using Index = std::int64_t;
-using Integers = std::vector<Index>;
-
-inline constexpr std::size_t kLargestRank = 8;
+using ops::vendor::Index;
+using ops::vendor::Integers;
 
 // A tensor that the call writes.
 struct Out {

@@ -27,27 +27,11 @@
 #include "ops/args/relu.h"
 #include "ops/args/sigmoid.h"
 #include "ops/args/silu.h"
+#include "ops/vendor/kernels.h"
 #include "runtime/dtypes.h"
 
 namespace infini::ascend {
 namespace {
-
-// Calls `run(x, y)` with the inputs and a dense result of `dtype` as aclnn takes them: describable,
-// and with the inputs' shapes broadcasting to exactly the result's.
-template <std::size_t kCount, typename Function>
-void Map(Steps& steps, std::array<Tensor, kCount> inputs, const Tensor& out, DataType dtype,
-         const Function& run) {
-  Tensor::Shape joint;
-  for (const Tensor& x : inputs) joint = rt::BroadcastShapes(joint, x.shape()).value_or(joint);
-  if (joint != out.shape()) inputs[0] = rt::Expand(inputs[0], out.shape());
-  const bool flattens = out.ndim() > kLargestRank;
-  for (Tensor& x : inputs) {
-    x = flattens ? Reshape(steps.Dense(rt::Expand(x, out.shape())), {Count(out)})
-                 : steps.Readable(x);
-  }
-  steps.Into(out, dtype,
-             [&](const Tensor& y) { run(inputs, Out{flattens ? Reshape(y, {Count(y)}) : y}); });
-}
 
 // One call whose arguments are the inputs, `extras` and the result.
 template <typename Plan, std::size_t kCount, typename... Extras>
@@ -55,8 +39,8 @@ void Apply(Steps& steps, const Phases<Plan>& phases, const std::array<Tensor, kC
            const Tensor& out, const Extras&... extras) {
   // The inputs' dtype, except for a comparison's result.
   const DataType dtype = out.dtype() == DataType::kBool ? out.dtype() : inputs.back().dtype();
-  Map(steps, inputs, out, dtype, [&](const auto& prepared, const Out& y) {
-    std::apply([&](const auto&... x) { steps.Run(phases, x..., extras..., y); }, prepared);
+  ops::vendor::Map(steps, inputs, out, dtype, [&](const auto& prepared, const Tensor& y) {
+    std::apply([&](const auto&... x) { steps.Run(phases, x..., extras..., Out{y}); }, prepared);
   });
 }
 
@@ -84,16 +68,14 @@ void Mul(const ops::MulArgs& args, Steps& steps) {
         AsSigned(args.out));
 }
 
-bool IsUnsigned(DataType dtype) { return rt::IsInteger(dtype) && dtype >= DataType::kUInt8; }
-
 void Abs(const ops::AbsArgs& args, Steps& steps) {
-  if (IsUnsigned(args.input.dtype())) return steps.Copy(args.input, args.out);
+  if (ops::vendor::IsUnsigned(args.input.dtype())) return steps.Copy(args.input, args.out);
   Apply(steps, ACLNN(Abs), std::array{args.input}, args.out);
 }
 
 void Relu(const ops::ReluArgs& args, Steps& steps) {
   const DataType dtype = args.input.dtype();
-  if (IsUnsigned(dtype)) return steps.Copy(args.input, args.out);
+  if (ops::vendor::IsUnsigned(dtype)) return steps.Copy(args.input, args.out);
   const Tensor input =
       dtype == DataType::kInt16 ? steps.Dense(args.input, DataType::kInt32) : args.input;
   Apply(steps, ACLNN(Relu), std::array{input}, args.out);

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "backends/ascend/operators/steps.h"
-#include "ops/kernel.h"
 
 namespace infini::ascend {
 
@@ -17,19 +16,10 @@ Kernels MovementKernels();
 Kernels ProductKernels();
 Kernels RowKernels();
 
-template <typename Args>
-Args ArgsOf(void (*run)(const Args&, Steps&));
-
-template <auto kRun>
-void RunSteps(const decltype(ArgsOf(kRun))& args, rt::Launch& launch) {
-  Steps steps(launch);
-  kRun(args, steps);
-}
-
 // As `ops::MakeKernel`, where `kRun` is `void (const Args&, Steps&)`.
 template <auto kRun, auto kDeclines = nullptr>
 rt::Kernel Offer(std::size_t slot = 0) {
-  return ops::MakeKernel<RunSteps<kRun>, kDeclines>(slot);
+  return ops::vendor::MakeStagedKernel<Steps, kRun, kDeclines>(slot);
 }
 
 template <typename Args, DataType... kMissing>

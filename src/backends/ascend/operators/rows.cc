@@ -11,7 +11,6 @@
 #include <aclnnop/aclnn_swi_glu.h>
 
 #include "backends/ascend/operators/families.h"
-#include "ops/args/argmax.h"
 #include "ops/args/fused_add_rms_norm.h"
 #include "ops/args/primitive_cumsum.h"
 #include "ops/args/primitive_max.h"
@@ -19,7 +18,7 @@
 #include "ops/args/primitive_sum.h"
 #include "ops/args/rms_norm.h"
 #include "ops/args/silu_and_mul.h"
-#include "ops/args/softmax.h"
+#include "ops/vendor/kernels.h"
 
 namespace infini::ascend {
 namespace {
@@ -71,19 +70,14 @@ void SiluAndMul(const ops::SiluAndMulArgs& args, Steps& steps) {
 }
 
 void Softmax(const ops::SoftmaxArgs& args, Steps& steps) {
-  const Tensor input = steps.Dense(rt::MoveToLast(args.input, args.dim), args.out.dtype());
-  const Tensor rows = AsRows(steps.DenseApart(input, args.out));
-  steps.Into(rt::MoveToLast(args.out, args.dim), [&](const Tensor& out) {
-    steps.Run(ACLNN(Softmax), rows, kColumns, Out{AsRows(out)});
+  ops::vendor::Softmax(args, steps, [&](const Tensor& x, const Tensor& y) {
+    steps.Run(ACLNN(Softmax), x, kColumns, Out{y});
   });
 }
 
 void Argmax(const ops::ArgmaxArgs& args, Steps& steps) {
-  const Tensor input = steps.Dense(args.dim ? rt::MoveToLast(args.input, *args.dim) : args.input);
-  const Index count = Count(args.out);
-  steps.Into(args.out, [&](const Tensor& out) {
-    steps.Run(ACLNN(ArgMax), Reshape(input, {count, Count(input) / count}), kColumns, false,
-              Out{Reshape(out, {count})});
+  ops::vendor::Argmax(args, steps, args.input.dtype(), [&](const Tensor& x, const Tensor& y) {
+    steps.Run(ACLNN(ArgMax), x, kColumns, false, Out{y});
   });
 }
 
