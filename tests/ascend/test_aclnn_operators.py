@@ -214,49 +214,9 @@ def test_a_block_out_of_range_counts_as_the_nearest():
     assert_attends(case, arguments, *expected)
 
 
-def test_a_row_or_position_out_of_range_counts_as_the_nearest():
-    wild = [-1, 2**40, -(2**62)]
-    for operator, name, table in (
-        ("embedding", "input", "weight"),
-        ("rotary_embedding", "positions", "cos_sin_cache"),
-    ):
-        case, arguments = plain_call(operator, ASCEND)
-        nearest = np.clip(wild, 0, arguments[table].shape[0] - 1)
-        actual, expected = (
-            case.run(arguments | {name: case.tensor(x, "int64")}, 0) for x in (wild, nearest)
-        )
-        np.testing.assert_equal(actual, expected)
-
-
-@pytest.mark.parametrize(
-    "slots", [[-1], [8], [-1, -1, 99], [-1, 0, -3], [2**40, 7, 8], [7, -1, 0], [3]]
-)
-@pytest.mark.parametrize("slot", [0, 7])
-def test_a_slot_outside_the_cache_is_skipped(slots, slot):
-    case, arguments = plain_call("reshape_and_cache_flash", ASCEND)
-    arguments["slot_mapping"] = case.tensor(slots, "int64")
-    for name in ("key_cache", "value_cache"):
-        arguments[name] = case.in_place((2, 4, *arguments["key"].shape[1:]))
-    for name, actual in case.run(arguments, slot).items():
-        expected = arguments[name].values()
-        for row, place in zip(arguments[name.removesuffix("_cache")].values(), slots, strict=False):
-            if 0 <= place < 8:
-                expected[divmod(place, 4)] = row
-        np.testing.assert_array_equal(actual, expected)
-
-
 def test_fp8_caches_are_declined():
     case, arguments = plain_call("reshape_and_cache_flash", ASCEND)
     for name in ("key_cache", "value_cache"):
         arguments[name] = case.in_place(arguments[name].shape, "uint8")
     with pytest.raises(NotImplementedError, match="slot 0 cannot write fp8"):
         case.run(arguments | {"kv_cache_dtype": "fp8"})
-
-
-@pytest.mark.parametrize("dtype", ["float16", "uint32"])
-def test_copy_takes_ten_scrambled_axes(dtype):
-    case = Case("copy", ASCEND, dtype, layout="any")
-    source = case.input((2,) * 10)
-    reversed_axes = Case("copy", ASCEND, dtype).output(source.shape)
-    reversed_axes.strides = reversed_axes.strides[::-1]
-    case.check(lambda a: {"out": a.src}, src=source, non_blocking=True, out=reversed_axes)

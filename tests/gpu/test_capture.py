@@ -1,55 +1,17 @@
 """Every operator runs from a graph. A capture in global mode fails if a call allocates or waits."""
 
-import contextlib
-import ctypes
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import infini.ops
-import numpy as np
 import pytest
 from infini._cli.selftest_calls import PAGED_CALLS
 from support.case import Case
+from support.graphs import assert_replays, capturing
 from support.plain_calls import PLAIN_CALLS, plain_call
-from support.runtime_calls import Resources, call, result
-from support.tensors import Upload, map_tensors
+from support.runtime_calls import Resources
+from support.tensors import Upload
 
-GLOBAL_MODE = 0
 SAMPLING = "top_k_top_p_sampling_from_logits"
-
-
-@contextlib.contextmanager
-def capturing(stream, resources):
-    """Yields a list that, after the block, holds the graph."""
-    graphs = []
-    call("StreamBeginCapture", stream, GLOBAL_MODE)
-    try:
-        yield graphs
-    finally:
-        graph = ctypes.c_void_p()
-        call("StreamEndCapture", stream, ctypes.byref(graph))
-        graphs.append(graph.value)
-        resources.callback(call, "GraphDestroy", graphs[0])
-
-
-def assert_replays(case, arguments):
-    function = getattr(infini.ops, case.operator)
-    # Attention wants its lengths on the device, where a later launch can find new ones.
-    arguments = map_tensors(lambda tensor: replace(tensor, host=False), arguments)
-    eager, captured = Upload(arguments, case.device), Upload(arguments, case.device)
-    with Resources() as resources:
-        stream = resources.stream()
-        function(**eager.arguments, stream=stream, implementation_index=0)
-        call("StreamSynchronize", stream)
-        with capturing(stream, resources) as graphs:
-            function(**captured.arguments, stream=stream, implementation_index=0)
-        call("StreamSynchronize", stream)
-        captured.assert_untouched()
-        runnable = result("GraphInstantiate", graphs[0])
-        resources.callback(call, "GraphExecDestroy", runnable)
-        call("GraphLaunch", runnable, stream)
-        call("StreamSynchronize", stream)
-    np.testing.assert_equal(captured.outputs(), eager.outputs())
 
 
 @pytest.mark.parametrize("operator", PLAIN_CALLS)

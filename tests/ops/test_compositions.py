@@ -8,10 +8,10 @@ import sys
 import infini.ops
 import numpy as np
 import pytest
+from support.coverage import COMPOSED_SLOT as SLOT
 from support.coverage import served, serving_slots
 from support.plain_calls import plain_call
 
-SLOT = 7
 SAMPLING = "top_k_top_p_sampling_from_logits"
 COMPOSED = sorted({entry[1] for entry in served() if (entry[0], entry[2]) == ("cpu", SLOT)})
 FALLBACKS = serving_slots("cpu", "flash_attn_varlen_func", "float32")[1:]

@@ -21,18 +21,34 @@ def test_a_row_out_of_range_counts_as_the_nearest(device, operator, name, table,
     rows = arguments[table].shape[0]
     for wild in ([-1, rows, 1], [np.iinfo(dtype).max, np.iinfo(dtype).min, 2]):
         actual, expected = (
-            case.run(arguments | {name: case.tensor(indices, dtype)})
+            case.results(**arguments | {name: case.tensor(indices, dtype)})
             for indices in (wild, np.clip(wild, 0, rows - 1))
         )
         np.testing.assert_equal(actual, expected)
 
 
-@pytest.mark.parametrize("operator", ["reshape_and_cache_flash", "reshape_and_cache"])
 @pytest.mark.parametrize("beyond", [8, 2**32, 2**63 - 1])
-def test_a_slot_past_the_cache_is_skipped_like_a_negative_one(device, operator, beyond):
-    case, arguments = plain_call(operator, device)
+def test_a_slot_past_a_split_cache_is_skipped_like_a_negative_one(device, beyond):
+    case, arguments = plain_call("reshape_and_cache", device)
     actual, expected = (
-        case.run(arguments | {"slot_mapping": case.tensor([7, slot, 1], "int64")})
+        case.results(**arguments | {"slot_mapping": case.tensor([7, slot, 1], "int64")})
         for slot in (beyond, -1)
     )
     np.testing.assert_equal(actual, expected)
+
+
+@pytest.mark.parametrize(
+    "slots", [[-1], [8], [-1, -1, 99], [-1, 0, -3], [2**32, 7, 8], [7, 2**63 - 1, 0], [3]]
+)
+def test_a_slot_outside_the_cache_is_skipped(device, slots):
+    case, arguments = plain_call("reshape_and_cache_flash", device)
+    arguments["slot_mapping"] = case.tensor(slots, "int64")
+    expected = {}
+    for name in ("key", "value"):
+        cache = arguments[f"{name}_cache"] = case.in_place((2, 4, *arguments[name].shape[1:]))
+        rows = expected[f"{name}_cache"] = cache.values()
+        for row, place in zip(arguments[name].values(), slots, strict=False):
+            if 0 <= place < 8:
+                rows[divmod(place, 4)] = row
+    for actual in case.results(**arguments).values():
+        np.testing.assert_equal(actual, expected)

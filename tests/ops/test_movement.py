@@ -95,12 +95,23 @@ def check_copy(case, shape, target):
 @conformance("copy", ALL, effort=0.3)
 def test_copy(case):
     targets = castable(case.device, ALL)
-    check_copy(case, case.shape(), case.choice(targets) if case.flag() else case.dtype)
+    converts = case.flag() and case.dtype in targets
+    check_copy(case, case.shape(), case.choice(targets) if converts else case.dtype)
 
 
 @at_sizes("copy", [(70001,), (301, 257), (5, 33, 7, 65)], ("uint8", "bfloat16", "float64"))
 def test_copy_large(case, *shape):
     check_copy(case, shape, case.dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "uint32"])
+def test_copy_takes_ten_scrambled_axes(device, dtype):
+    """The vendors' libraries describe eight."""
+    case = Case("copy", device, dtype, layout="any")
+    source = case.input((2,) * 10)
+    reversed_axes = Case("copy", device, dtype).output(source.shape)
+    reversed_axes.strides = reversed_axes.strides[::-1]
+    case.check(copy, src=source, non_blocking=True, out=reversed_axes)
 
 
 def embedding(a):

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import infini.ops
 import numpy as np
 
-from support.coverage import ATEN_SLOT, serving_slots
+from support.coverage import ATEN_SLOT, COMPOSED_SLOT, serving_slots
 from support.dtypes import encode, is_float, storage
 from support.expectations import assert_meets
 from support.tensors import (
@@ -120,7 +120,7 @@ class Case:
                 results[slot] = self.run(arguments, slot)
             except NotImplementedError as declined:
                 # The CPU has every primitive, so of these calls a composition may decline only fp8.
-                if (self.device, slot) == ("cpu", 7) and "fp8" not in str(declined):
+                if (self.device, slot) == ("cpu", COMPOSED_SLOT) and "fp8" not in str(declined):
                     raise
                 if (self.device, slot) == ("cpu", ATEN_SLOT) or "is refused by" in str(declined):
                     raise

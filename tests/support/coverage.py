@@ -9,6 +9,7 @@ import infini.ops
 from support.dtypes import ALL
 from support.platforms import aten_platforms
 
+COMPOSED_SLOT = 7
 ATEN_SLOT = 8
 # Those named in `--skip-slots`.
 skipped_slots = set()
@@ -37,7 +38,8 @@ def served():
 
 
 def writes_fp8(platform):
-    return platform != "ascend" or ATEN_SLOT in serving_slots(platform, "copy", "uint8")
+    """Slot 7 does not, so a platform needs another for both layouts of the cache."""
+    return serving_slots(platform, "reshape_and_cache", "float32") != [COMPOSED_SLOT]
 
 
 @functools.cache
