@@ -5,10 +5,12 @@ import subprocess
 import sys
 
 import infini
+import infini.rt
 import numpy as np
 import pytest
 from infini._cli import selftest_cases
 from support.coverage import ATEN_SLOT, served
+from support.dtypes import ALL
 
 WITHOUT_TEST_TOOLS = """
 import sys
@@ -40,7 +42,10 @@ def test_it_passes_and_covers_all_that_the_device_serves(device, tmp_path):
     assert report["passed"]
     covered = {(device, x["operator"], x["slot"], x["dtype"]) for x in report["results"]}
     # Hiding PyTorch disables the ATen backend.
-    assert covered == {x for x in served() if x[0] == device and x[2] != ATEN_SLOT}
+    native = {x for x in served() if x[0] == device and x[2] != ATEN_SLOT}
+    # Cambricon also moves a few dtypes that it has no arithmetic for.
+    dtypes = infini.rt.capabilities(device).dtypes if device == "cambricon" else ALL
+    assert covered == {x for x in native if x[3] in dtypes}
 
 
 def test_the_table_has_versions_the_device_and_a_row_for_each_slot(selftest):

@@ -81,6 +81,7 @@ def test_cast_rounds_a_double_once(device, target, ulp):
 @pytest.mark.parametrize("target", INTEGERS)
 def test_cast_of_floats_beyond_an_integer_type_spares_their_neighbours(device, target):
     skip_unless_served("cast", device, "float32")
+    skip_unless_served("cast", device, target)
     case = Case("cast", device, "float32")
     values = np.tile([np.nan, 7.9, np.inf, 7.9, -np.inf, 7.9, 1e30, 7.9], 5)
     expected = {"out": Satisfies(lambda out: (out == 7) | (values != 7.9))}

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "backends/cambricon/error.h"
+#include "backends/cambricon/operators/operators.h"
 #include "backends/cambricon/runtime.h"
 #include "ccl/vendor/load.h"
 #include "runtime/fail.h"
@@ -23,6 +24,7 @@ std::string CnrtVersion() {
 void Initialize(rt::Backend& backend) {
   backend.runtime = &Runtime();
   backend.details = {{"cnrt_version", CnrtVersion()}, {"evidence", "stand-in"}};
+  AddOperators(backend);
   ccl::vendor::LoadTransport(backend, "libinfini-cambricon-cncl.so", "CNCL", "WITH_CNCL");
 }
 
