@@ -71,6 +71,11 @@ docs:
 	$(PYTHON) -B src/ops/generate.py $(BUILD)/generated
 	cp $(BUILD)/generated/docs/operators.md docs/
 
+# Records additions to the public surface, and fails on a break.
+.PHONY: surface
+surface: build
+	PYTHONPATH=tests python -m surface
+
 bench: build $(VENV)/.bench-group $(VENV)/.llama-group
 	cmake --build $(BUILD) --target benchmarks
 	python -m benchmarks --chart $(BUILD)/kernels.svg $(BENCH_ARGS)

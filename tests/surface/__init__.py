@@ -1,0 +1,1 @@
+"""The public surface, read from the installed package and compared with `records/`."""

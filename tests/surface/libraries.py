@@ -1,0 +1,60 @@
+"""What the installed libraries export."""
+
+import re
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+import infini
+
+PREFIX = Path(infini.get_prefix())
+PRIVATE_VERSION = "INFINI_PRIVATE"
+
+# The two string ABIs, default template arguments, and the namespaces of parameters.
+_NOISE = re.compile(
+    r"\[abi:cxx11\]|__cxx11::|, std::(char_traits|allocator)<[^<>]*(<[^<>]*> )?> ?| (?=>)"
+)
+
+
+class Symbol(NamedTuple):
+    name: str
+    version: str
+    # Compilers and optimisation levels differ in which inline functions and tables they emit.
+    weak: bool
+
+
+def core_libraries():
+    return sorted(PREFIX.glob("lib/*.so.*"))
+
+
+def soname_number():
+    (number,) = {path.name.rpartition(".so.")[2] for path in core_libraries()}
+    return number
+
+
+def _plain(name):
+    name = re.sub(r"std::basic_string(_view)?<char>", r"std::string\1", _NOISE.sub("", name))
+    function, bracket, parameters = name.partition("(")
+    return function + bracket + re.sub(r"infini::(rt|ops)::", "", parameters)
+
+
+def symbols(library, which="--defined-only"):
+    command = ["nm", "--dynamic", "--demangle", "--with-symbol-versions", which, library]
+    listing = subprocess.check_output(command, text=True)
+    rows = re.findall(r"^[\da-f ]{16} (\w) ([^@\n]*)@*(.*)$", listing, re.M)
+    # Some linkers add an absolute symbol for each version.
+    return {
+        Symbol(_plain(name), version, kind in "uvVwW")
+        for kind, name, version in rows
+        if kind != "A"
+    }
+
+
+def public(library):
+    found = symbols(library)
+    return sorted(x for x in found if not x.weak and x.version != PRIVATE_VERSION)
+
+
+def public_symbols():
+    for library in core_libraries():
+        yield from (f"{library.name} {each.version} {each.name}" for each in public(library))
