@@ -1,7 +1,6 @@
 """Jobs under both MPIs. Their traffic stays on loopback, or in namespaces that a test made."""
 
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -9,9 +8,7 @@ from pathlib import Path
 
 import pytest
 from infini import _core
-from support import require_system_package
-
-PACKAGES = {"openmpi": "libopenmpi-dev", "mpich": "libmpich-dev"}
+from support.mpi import PACKAGES, launcher_command, require_mpi
 
 
 class Launcher:
@@ -19,34 +16,9 @@ class Launcher:
         self.family = family
         self.processes = []
 
-    def options(self, interface, hosts, agent):
-        """Keeps the launcher and MPI to one interface."""
-        if self.family == "mpich":
-            start = ["-launcher", "rsh", "-launcher-exec", agent] if agent else []
-            transports = "self,tcp" if agent else "self,sm"
-            return [
-                *("-iface", interface, "-hosts", ",".join(hosts), *start),
-                *("-genv", "UCX_TLS", transports),
-                *(("-genv", "UCX_NET_DEVICES", interface) if agent else ()),
-            ]
-        settings = {
-            "odls_base_sigkill_timeout": 0,
-            "pml": "ob1",
-            "osc": "pt2pt",
-            "btl": "self,tcp" if agent else "self,vader",
-            "btl_tcp_if_include": interface,
-            "oob_tcp_if_include": interface,
-            **({"plm_rsh_agent": agent} if agent else {"plm": "isolated"}),
-        }
-        return [
-            *("--allow-run-as-root", "--oversubscribe", "--bind-to", "none"),
-            *(("--host", ",".join(hosts)) if agent else ()),
-            *(word for setting in settings.items() for word in ("--mca", *setting)),
-        ]
-
     def start(self, ranks, *arguments, inside=(), interface="lo", hosts=("127.0.0.1",), agent=None):
         """Starts `python *arguments` on each rank."""
-        command = [*inside, f"mpirun.{self.family}", *self.options(interface, hosts, agent)]
+        command = [*inside, *launcher_command(self.family, interface, hosts, agent)]
         command += ["-n", ranks, sys.executable, *arguments]
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
@@ -71,10 +43,8 @@ class Launcher:
 
 @pytest.fixture(params=PACKAGES)
 def mpirun(request):
-    family = request.param
-    found = shutil.which(f"mpirun.{family}") and shutil.which(f"mpicc.{family}")
-    require_system_package(found, PACKAGES[family])
-    launcher = Launcher(family)
+    require_mpi(request.param)
+    launcher = Launcher(request.param)
     yield launcher
     for process in launcher.processes:
         with process:
