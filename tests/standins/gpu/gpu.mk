@@ -43,7 +43,7 @@ gpu-emulated: gpu-emulated-backend
 test-gpu-emulated: $(VENV)/.test-group build
 	$(MAKE) gpu-emulated VENDOR=nvidia \
 	  TESTS="tests/gpu $(wildcard tests/ccl/test_device_*.py) tests/mpi/test_graphs_in_job.py \
-	  $(CONFORMANCE) $(TWO_PROCESSES)"
+	  tests/docs/test_on_devices.py $(CONFORMANCE) $(TWO_PROCESSES)"
 	$(MAKE) gpu-emulated VENDOR=metax TESTS="tests/gpu/test_*.py tests/gpu/check_two_vendors.py $(CONFORMANCE) $(TWO_PROCESSES)"
 	for vendor in iluvatar moore hygon; do \
 	  $(MAKE) gpu-emulated VENDOR=$$vendor TESTS=tests/gpu/test_smoke.py || exit; \
