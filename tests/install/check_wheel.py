@@ -25,9 +25,7 @@ NAME = f"infini_stack-{PROJECT['version']}"
 BUILD_CONFIGURATION_TESTS = [
     "tests/gpu_builds/check_configuration.py",
     "tests/mpi/test_detection.py",
-    "tests/package/test_build_options.py",
-    "tests/package/test_compiler_versions.py",
-    "tests/package/test_soc_detection.py",
+    "tests/package",
 ]
 TYPED_PROGRAM = """\
 import infini.ccl
@@ -179,7 +177,7 @@ def test_examples_build_against_the_wheel(workspace, cmake, programs):
 
 
 def test_clangs_kernels_conform(run_tests):
-    run_tests(["tests/ops", "tests/package/test_binaries.py"], "--slow", "--devices", "cpu")
+    run_tests(["tests/ops"], "--slow", "--devices", "cpu")
 
 
 def test_clangs_other_instruction_sets_agree(workspace, programs):
@@ -193,4 +191,6 @@ def test_clangs_other_instruction_sets_agree(workspace, programs):
 def test_the_build_configuration_tests_need_no_hardware_or_pytorch(run_tests):
     output = run_tests(BUILD_CONFIGURATION_TESTS, "--slow")
     skipped = re.findall(r"^SKIPPED.*", output, re.MULTILINE)
-    assert all("needs the Debian package" in line for line in skipped), output
+    assert all(re.search("needs the (Debian package|ATen backend)", line) for line in skipped), (
+        output
+    )

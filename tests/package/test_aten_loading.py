@@ -9,8 +9,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from infini import _core
 
 pytestmark = pytest.mark.slow
+if _core.aten_absence():
+    pytest.skip("needs the ATen backend", allow_module_level=True)
 
 TORCH = Path(importlib.util.find_spec("torch").origin).parent
 VERSION = importlib.metadata.version("torch").partition("+")[0]
