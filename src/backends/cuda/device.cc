@@ -59,8 +59,7 @@ const DeviceFacts& FactsOf(int device) {
     DeviceProperties properties{};
     INFINI_GPU(GetDeviceProperties, &properties, device);
     slot.facts = {properties.name, (properties.major * 10) + properties.minor,
-                  properties.multiProcessorCount, properties.warpSize,
-                  properties.sharedMemPerBlock};
+                  properties.multiProcessorCount};
     slot.known = true;
   }
   return slot.facts;

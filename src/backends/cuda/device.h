@@ -1,7 +1,6 @@
 // What a launch needs to know of its device. Device files include this too.
 #pragma once
 
-#include <cstddef>
 #include <string>
 
 namespace infini::gpu {
@@ -11,9 +10,6 @@ struct DeviceFacts {
   // The compute capability: 90 for sm_90.
   int architecture;
   int multiprocessors;
-  int warp_width;
-  // What a block may have without asking for more.
-  std::size_t shared_memory;
 };
 
 // 0 without a driver too.

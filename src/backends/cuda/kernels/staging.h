@@ -17,11 +17,6 @@ Tensor ScratchTensor(const Tensor::Shape& shape, DataType dtype, rt::Launch& lau
 // The tensor itself if it is dense, 16-byte aligned and of that dtype; else such a copy.
 Tensor Dense(const Tensor& tensor, rt::Launch& launch, std::optional<DataType> dtype = {});
 
-// The tensor itself if it `HasPackedRows`; else a dense copy.
-inline Tensor Packed(const Tensor& tensor, rt::Launch& launch) {
-  return HasPackedRows(tensor) ? tensor : Dense(tensor, launch);
-}
-
 // The tensor itself unless it is on the CPU; else a dense copy on the device. The values travel as
 // kernel parameters, so they are read before this returns, and a graph keeps them.
 Tensor OnDevice(const Tensor& tensor, rt::Launch& launch);
