@@ -4,18 +4,15 @@
 #include "backends/cuda/registration.h"
 #include "ops/args/reshape_and_cache.h"
 #include "ops/args/reshape_and_cache_flash.h"
+#include "ops/fp8.h"
 #include "ops/kernel.h"
 
 namespace infini::gpu {
 namespace {
 
-constexpr int kQuantizedPack = 8;
+using ops::Fp8Format;
 
-struct Fp8Format {
-  int mantissa_bits;
-  int lowest_exponent;
-  float largest;
-};
+constexpr int kQuantizedPack = 8;
 
 // Rounds to nearest even, and saturates.
 GPU_INLINE std::uint8_t EncodeFp8(float value, const Fp8Format& format) {
@@ -25,11 +22,12 @@ GPU_INLINE std::uint8_t EncodeFp8(float value, const Fp8Format& format) {
   if (!(fabsf(value) <= kInfinity)) return sign | 0x7fU;
   const float size = fminf(fabsf(value), format.largest);
   // Subnormal codes are as far apart as those of the lowest exponent.
-  const int exponent = Max(BitCast<int>(size) >> kMantissaBits, kBias + format.lowest_exponent);
+  const int lowest = kBias + 1 - format.exponent_bias;
+  const int exponent = Max(BitCast<int>(size) >> kMantissaBits, lowest);
   // Floats near `anchor` are as far apart as this exponent's codes, so the sum does the rounding.
   const int anchor = (exponent + kMantissaBits - format.mantissa_bits) << kMantissaBits;
   const int steps = BitCast<int>(size + BitCast<float>(anchor)) - anchor;
-  return sign | (((exponent - kBias - format.lowest_exponent) << format.mantissa_bits) + steps);
+  return sign | (((exponent - lowest) << format.mantissa_bits) + steps);
 }
 
 // The keys or the values: `[T, Hk, Dh]` into a cache seen as `[NB, BS, Hk, Dh/x, x]`.
@@ -122,16 +120,15 @@ void Write(const Args& args, const Tensor& key_cache, const Tensor& value_cache,
   const bool quantizes = args.kv_cache_dtype != "auto";
   const int pack_size = quantizes ? kQuantizedPack : kPackBytes / SizeOf(args.key);
   const Index tokens = Count(args.slot_mapping);
-  const CacheWrite write{
-      {SideOf(args.key, args.k_scale, key_cache, tokens, pack_size),
-       SideOf(args.value, args.v_scale, value_cache, tokens, pack_size)},
-      ViewOf(args.slot_mapping, launch),
-      Extent(key_cache, 0) * Extent(key_cache, 1),
-      Divisor(Extent(key_cache, 1)),
-      Divisor(Extent(args.key, 1)),
-      args.key.dtype(),
-      SizeOf(args.key),
-      args.kv_cache_dtype == "fp8_e5m2" ? Fp8Format{2, -14, 57344} : Fp8Format{3, -6, 448}};
+  const CacheWrite write{{SideOf(args.key, args.k_scale, key_cache, tokens, pack_size),
+                          SideOf(args.value, args.v_scale, value_cache, tokens, pack_size)},
+                         ViewOf(args.slot_mapping, launch),
+                         Extent(key_cache, 0) * Extent(key_cache, 1),
+                         Divisor(Extent(key_cache, 1)),
+                         Divisor(Extent(args.key, 1)),
+                         args.key.dtype(),
+                         SizeOf(args.key),
+                         ops::Fp8FormatNamed(args.kv_cache_dtype)};
   const dim3 blocks(BlocksFor(Max(write.sides[0].threads, write.sides[1].threads)), 2);
   LaunchKernel(quantizes ? WriteCaches<true> : WriteCaches<false>, blocks, launch, write);
 }

@@ -14,6 +14,7 @@
 #include "ops/args/reshape_and_cache_flash.h"
 #include "ops/args/rotary_embedding.h"
 #include "ops/args/scaled_dot_product_attention.h"
+#include "ops/fp8.h"
 #include "ops/kv_lengths.h"
 
 namespace infini::ops::native {
@@ -56,7 +57,7 @@ void RotaryEmbedding(const RotaryEmbeddingArgs& args) {
 at::Tensor Encoded(const at::Tensor& tokens, const Tensor& scale, std::string_view kind) {
   if (kind == "auto") return tokens;
   const bool is_e5m2 = kind == "fp8_e5m2";
-  const double largest = is_e5m2 ? 57344 : 448;
+  const double largest = Fp8FormatNamed(kind).largest;
   const at::Tensor scaled = Wide(tokens) / Read(scale).reshape({-1, 1});
   return scaled.clamp(-largest, largest)
       .to(is_e5m2 ? at::kFloat8_e5m2 : at::kFloat8_e4m3fn)
