@@ -125,6 +125,12 @@ def test_a_steady_step_is_one_graph_and_one_wait_a_rank(standin, model, runtime_
     assert steps[runtime_name("Malloc")] == steps[runtime_name("StreamBeginCapture")] == 0
 
 
+def test_a_capture_leaves_the_null_stream_to_other_threads(standin, model):
+    with standin.counting() as change:
+        answer(model)
+    assert (change["blocking captures"], change["non-blocking captures"]) == (0, RANKS)
+
+
 def test_only_the_latest_graphs_are_kept(standin, tmp_path, device, runtime_name):
     config = {"num_hidden_layers": 1, "num_attention_heads": 1, "num_key_value_heads": 1}
     model = Model.load(save_bf16_model(tmp_path, **config), device)

@@ -4,6 +4,7 @@ import ctypes
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +15,25 @@ from support.runtime_calls import CallError, Resources, call, download, on_devic
 pytestmark = pytest.mark.usefixtures("standin")
 
 SIZE = 64
+FRESH_THREADS = """
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from infini import ops, rt
+from support.runtime_calls import current_device
+from support.standin import Standin
+
+def add_on(index):
+    x = rt.Tensor(4, device=f"nvidia:{index}")
+    ops.add(x, x, x)
+    x.numpy()
+    return current_device()
+
+for index in (1, 0, 1):
+    with ThreadPoolExecutor(1) as thread:
+        ended_on = thread.submit(add_on, index).result()
+    print(ended_on, Standin(Path(sys.argv[1])).counters()["contexts on device 0"])
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -48,6 +68,14 @@ def test_an_absent_device_is_refused(device):
     with pytest.raises(CallError, match=f"{device}:{count} does not exist.* below {count}"):
         call("SetDevice", count)
     assert calls.current_device() == 0
+
+
+def test_a_fresh_thread_goes_back_to_device_0_only_if_that_is_open(standin, device):
+    if device != "nvidia":
+        pytest.skip("only CUDA is known to open a device on choosing it")
+    command = [sys.executable, "-c", FRESH_THREADS, standin.folder]
+    lines = subprocess.check_output(command, cwd=Path(__file__).parents[1], text=True)
+    assert lines.splitlines() == ["1 0", "0 1", "0 1"]
 
 
 def test_an_event_is_not_ready_until_its_work_is_and_that_is_no_error(device):

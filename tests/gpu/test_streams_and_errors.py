@@ -92,10 +92,10 @@ def test_a_misuse_spoils_the_capture_and_the_stream_goes_on(standin, misuse):
 )
 def test_an_error_keeps_its_kind_and_is_not_blamed_on_a_launch(standin, device, prefix, code, ours):
     x = rt.Tensor.from_dlpack(np.ones(4, np.float32)).to(device)
-    with standin.failing(f"{prefix}StreamCreate", code), pytest.raises(CallError) as error:
+    with standin.failing(f"{prefix}StreamCreateWithFlags", code), pytest.raises(CallError) as error:
         result("StreamCreate")
     assert error.value.code == ours
-    assert f"{prefix}StreamCreate failed with {prefix}Error" in str(error.value)
+    assert f"{prefix}StreamCreateWithFlags failed with {prefix}Error" in str(error.value)
     ops.add(x, x, x)
     assert (x.numpy() == 2).all()
 

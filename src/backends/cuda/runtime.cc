@@ -1,11 +1,13 @@
 #include "backends/cuda/runtime.h"
 
+#include <algorithm>
 #include <atomic>
 #include <optional>
 
 #include "backends/cuda/device.h"
 #include "backends/cuda/error.h"
 #include "backends/cuda/pinned.h"
+#include "backends/cuda/thread_device.h"
 #include "runtime/device_memory.h"
 #include "runtime/fail.h"
 #include "runtime/freeing.h"
@@ -70,12 +72,9 @@ class GpuRuntime final : public rt::DeviceRuntime, public rt::DeviceMemory {
     NoteUse(device);
   }
 
-  // The vendor's, so that it is PyTorch's too.
   int CurrentDevice() override {
-    CheckDevice(0);
-    int device = 0;
-    INFINI_GPU(GetDevice, &device);
-    NoteUse(device);
+    const int device = ThreadDevice();
+    if (device >= 0) NoteUse(device);
     return device;
   }
 
@@ -84,7 +83,7 @@ class GpuRuntime final : public rt::DeviceRuntime, public rt::DeviceMemory {
   bool IsOnDevice(const void* address) override { return DeviceOf(address).has_value(); }
 
   void* Allocate(std::size_t size) override {
-    const int device = CurrentDevice();
+    const int device = DeviceToUse();
     void* memory = nullptr;
     CheckAllocation(GPU_API(Malloc)(&memory, size), size, device);
     return memory;
@@ -97,7 +96,7 @@ class GpuRuntime final : public rt::DeviceRuntime, public rt::DeviceMemory {
 
 #if GPU_HAS_MEMORY_POOLS
   void* AllocateAsync(std::size_t size, Stream stream) override {
-    const int device = CurrentDevice();
+    const int device = DeviceToUse();
     void* memory = nullptr;
     CheckAllocation(GPU_API(MallocAsync)(&memory, size, AsStream(stream)), size, device);
     return memory;
@@ -112,7 +111,7 @@ class GpuRuntime final : public rt::DeviceRuntime, public rt::DeviceMemory {
 #endif
 
   void* AllocateHost(std::size_t size) override {
-    const int device = CurrentDevice();
+    const int device = DeviceToUse();
     void* block = pinned_.Allocate(size, uses_several_devices_);
     pinned_users_.Add(block, size, device);
     return block;
@@ -161,13 +160,8 @@ class GpuRuntime final : public rt::DeviceRuntime, public rt::DeviceMemory {
     INFINI_GPU(MemsetAsync, ptr, value, size, AsStream(stream));
   }
 
-  Stream CreateStream() override {
-    const int device = CurrentDevice();
-    gpu::Stream stream = nullptr;
-    INFINI_GPU(StreamCreate, &stream);
-    stream_owners_.Add(stream, device);
-    return stream;
-  }
+  Stream CreateStream() override { return NewStream(GPU_API(StreamDefault)); }
+  Stream CreateNonBlockingStream() override { return NewStream(GPU_API(StreamNonBlocking)); }
 
   void DestroyStream(Stream stream) override {
     stream_owners_.Remove(stream);
@@ -249,20 +243,35 @@ class GpuRuntime final : public rt::DeviceRuntime, public rt::DeviceMemory {
                             INFINI_GPU_QUOTE(GPU_API(Malloc))));
   }
 
+  Stream NewStream(unsigned int flags) {
+    const int device = DeviceToUse();
+    gpu::Stream stream = nullptr;
+    INFINI_GPU(StreamCreateWithFlags, &stream, flags);
+    stream_owners_.Add(stream, device);
+    return stream;
+  }
+
   void NoteUse(int device) {
     int first = first_device_.load(std::memory_order_relaxed);
     if (first < 0 && first_device_.compare_exchange_strong(first, device)) return;
     if (first != device && !uses_several_devices_) uses_several_devices_ = true;
   }
 
+  // Where the vendor's next call works.
+  int DeviceToUse() {
+    const int device = std::max(ThreadDevice(), 0);
+    NoteUse(device);
+    return device;
+  }
+
   int DeviceOrCurrent(const void* address) {
     const std::optional<int> device = DeviceOf(address);
-    return device ? *device : CurrentDevice();
+    return device ? *device : DeviceToUse();
   }
 
   int DeviceOfStream(Stream stream) {
     const int device = stream_owners_[stream];
-    return device < 0 ? CurrentDevice() : device;
+    return device < 0 ? DeviceToUse() : device;
   }
 
   void SynchronizeDevice(int device) {

@@ -11,6 +11,7 @@
 //   GPU_CCL(AllReduce)          the collectives, after `#include GPU_CCL_HEADER`
 //   GPU_HAS_F64                 whether device code may use `double`
 //   GPU_HAS_MEMORY_POOLS        whether every release of the runtime has MallocAsync
+//   GPU_SET_DEVICE_OPENS_IT     if SetDevice makes a context at once, as from CUDA 12 on
 //   kOldestWithBFloat16         the first compute capability whose BLAS has that type
 //   kPlatform, kEvidence, and the few types and calls whose names follow no pattern
 // and in device files (INFINI_GPU_DEVICE_FILE):

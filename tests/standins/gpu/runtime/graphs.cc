@@ -76,6 +76,7 @@ void BeginCapture(void* stream, int mode) {
   Require(stream != nullptr, kCaptureUnsupported, "the legacy stream cannot be captured");
   Require(!IsCapturing(stream), kIllegalState, "the stream is capturing already");
   StateOf(stream).capture = std::make_shared<Capture>(Capture{stream, mode});
+  Count(StateOf(stream).is_blocking ? "blocking captures" : "non-blocking captures");
 }
 
 void* EndCapture(void* stream) {

@@ -10,19 +10,37 @@ namespace standin::gpu {
 namespace {
 
 thread_local int current_device = 0;
+thread_local void* current_context = nullptr;
 thread_local int last_error = 0;
 thread_local int explained_error = 0;
 thread_local std::string explanation;
 
+// Of the devices that are open.
+std::map<int, StreamState>& LegacyStreams() {
+  static auto* streams = new std::map<int, StreamState>;
+  return *streams;
+}
+
 // Its first use opens the device.
 StreamState& LegacyStream(int device) {
-  static auto* streams = new std::map<int, StreamState>;
-  StreamState& state = (*streams)[device];
+  StreamState& state = LegacyStreams()[device];
   if (state.queue == nullptr) {
     state.queue = NewStream(device);
     Count("contexts on device " + std::to_string(device));
   }
   return state;
+}
+
+int GetPrimaryContextState(int device, unsigned* flags, int* active) {
+  const std::scoped_lock lock(StateMutex());
+  *flags = 0;
+  *active = LegacyStreams().contains(device) ? 1 : 0;
+  return 0;
+}
+
+int GetCurrentContext(void** context) {
+  *context = current_context;
+  return 0;
 }
 
 // Their work goes on.
@@ -111,7 +129,12 @@ int CurrentDevice() { return current_device; }
 void SetDevice(int device) {
   Require(device >= 0 && device < DeviceCount(), kInvalidDevice, "invalid device ordinal");
   current_device = device;
-  StateOf(nullptr);
+  current_context = &StateOf(nullptr);
+}
+
+void* DriverFunction(std::string_view name) {
+  if (name == "cuDevicePrimaryCtxGetState") return reinterpret_cast<void*>(GetPrimaryContextState);
+  return name == "cuCtxGetCurrent" ? reinterpret_cast<void*>(GetCurrentContext) : nullptr;
 }
 
 int DeviceOfStream(void* stream) { return DeviceOf(StateOf(stream).queue); }

@@ -2,6 +2,8 @@
 // code; sdk/runtime.cc.in wraps them for each vendor.
 #pragma once
 
+#include <string_view>
+
 #include "standin/gpu.h"
 
 namespace standin::gpu {
@@ -34,6 +36,8 @@ const char* ErrorText(int code);
 int VisibleDevices(const char* variable);
 void SetDevice(int device);
 void SynchronizeDevice(int device);
+// Null for all but the two calls of CUDA's driver that tell whether a device is open.
+void* DriverFunction(std::string_view name);
 
 void* AllocateMemory(Space space, std::size_t size);
 void FreeMemory(Space space, void* address);
