@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <numeric>
 
+#include "llm/views.h"
+
 namespace infini::llm {
 namespace {
 

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "llm/step_runner.h"
+#include "llm/views.h"
 
 namespace infini::llm {
 namespace {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <optional>
 
+#include "llm/views.h"
+
 namespace infini::llm {
 namespace {
 

@@ -1,5 +1,6 @@
 #include "llm/matrix.h"
 
+#include "llm/views.h"
 #include "ops/quantized.h"
 
 namespace infini::llm {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "llm/rotary_table.h"
+#include "llm/views.h"
 
 namespace infini::llm {
 

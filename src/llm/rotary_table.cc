@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "llm/views.h"
+
 namespace infini::llm {
 
 Tensor MakeRotaryTable(const std::vector<float>& frequencies, std::size_t positions,

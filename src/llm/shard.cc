@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string>
 
-#include "llm/device.h"
+#include "llm/views.h"
 
 namespace infini::llm {
 namespace {

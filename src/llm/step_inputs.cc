@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "llm/views.h"
+
 namespace infini::llm {
 namespace {
 

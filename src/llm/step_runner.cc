@@ -4,6 +4,8 @@
 #include <atomic>
 #include <bit>
 
+#include "llm/views.h"
+
 namespace infini::llm {
 namespace {
 

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "llm/memory.h"
+#include "llm/views.h"
 #include "ops/quantized.h"
 
 namespace infini::llm {

@@ -4,6 +4,8 @@
 #include <string>
 #include <utility>
 
+#include "llm/views.h"
+
 namespace infini::llm {
 namespace {
 

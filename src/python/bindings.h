@@ -7,6 +7,7 @@ namespace infini::python {
 
 void BindErrors(nanobind::module_& module);
 void BindRuntime(nanobind::module_& module);
+void BindBackends(nanobind::module_& module);
 void BindTensor(nanobind::module_& module);
 void BindOperators(nanobind::module_& module);
 void BindCollectives(nanobind::module_& module);

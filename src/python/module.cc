@@ -7,6 +7,7 @@ NB_MODULE(_core, module) {
   module.attr("__version__") = INFINI_VERSION;
   BindErrors(module);
   BindRuntime(module);
+  BindBackends(module);
   BindTensor(module);
   BindOperators(module);
   BindCollectives(module);

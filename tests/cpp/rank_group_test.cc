@@ -5,6 +5,8 @@
 #include <new>
 #include <stdexcept>
 
+#include "llm/views.h"
+
 namespace infini::llm {
 namespace {
 
