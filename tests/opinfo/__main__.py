@@ -1,6 +1,6 @@
 """The generated operators against PyTorch on its own samples: `make test-opinfo`.
 
-Prints which operators ran, and why each of the others did not.
+Prints which operators ran, and why each of the others did not. Then spoils their arguments.
 """
 
 import argparse
@@ -12,14 +12,16 @@ from collections import Counter, defaultdict
 import torch
 from infini import ops
 from infini._cli.selftest_calls import CALLS as NATIVE
-from torch.utils._pytree import tree_map_only
 
 from .forms import forms_of, inputs_of, overloads_of
-from .recording import recorded_calls
+from .guessing import guessed_samples
+from .recording import recorded_calls, tensors_in
 from .replay import RejectedError, replay
+from .spoiling import described, make_in_children, spoiled_calls
 
 # So that the sweep cannot pass by skipping.
-FLOOR = 530
+FLOOR = 495
+VALID_SPOILED_FLOOR = 5000
 FEW_CALLS = 8
 
 # An operator goes under the first of these that applies.
@@ -27,7 +29,7 @@ FAILED = "FAILED"
 RAN = "ran, and agreed with PyTorch"
 REJECTED = "PyTorch rejects the samples in this form"
 UNUSUAL = "the samples or results are complex, sparse or quantized"
-OTHER_OVERLOADS = "the samples reach only overloads that write no tensor"
+OTHER_OVERLOADS = "the samples reach only overloads that we do not offer"
 NO_KERNEL = "no sample, and no kernel for dense tensors on the CPU"
 NO_SAMPLE = "no sample"
 CLASSES = (FAILED, RAN, REJECTED, UNUSUAL, OTHER_OVERLOADS, NO_KERNEL, NO_SAMPLE)
@@ -38,8 +40,11 @@ def generated_operators():
     return [name for name in functions if name not in NATIVE and overloads_of(name)]
 
 
-def described(arguments):
-    return str(tree_map_only(torch.Tensor, lambda t: f"{t.dtype}{list(t.shape)}", arguments))
+def reach(sample):
+    """Small tensors that are not empty, and the more of them the better, get far into a kernel."""
+    tensors = tensors_in(sample[0])
+    is_small = all(0 < each.numel() < 5000 for each in tensors)
+    return is_small, len(tensors), min((each.dim() for each in tensors), default=0)
 
 
 def runs_on_the_cpu(name):
@@ -56,6 +61,7 @@ class Sweep:
         self.outcomes = {name: set() for name in generated_operators()}
         self.tried = set()
         self.agreed = Counter()
+        self.samples = defaultdict(list)
         self.failures = {}
 
     def offer(self, name, call):
@@ -74,7 +80,7 @@ class Sweep:
             return None
         self.tried.add(key)
         try:
-            replay(name, form, call)
+            self.samples[form].append(replay(name, form, call))
         except RejectedError:
             return REJECTED
         except Exception as error:
@@ -89,6 +95,14 @@ class Sweep:
             otherwise = NO_SAMPLE if runs_on_the_cpu(name) else NO_KERNEL
             names[next(filter(outcomes.__contains__, CLASSES), otherwise)].append(name)
         return names
+
+    def samples_to_spoil(self):
+        for name in self.outcomes:
+            for form in forms_of(name):
+                if self.samples[form]:
+                    yield name, *max(self.samples[form], key=reach)
+                else:
+                    yield from guessed_samples(name, form)
 
 
 def main():
@@ -109,8 +123,16 @@ def main():
     print(f"{sweep.agreed.total()} calls of {len(+sweep.agreed)} overloads agreed")
     for title in filter(names.get, CLASSES):
         print(f"\n{len(names[title])}: {title}\n{textwrap.fill(' '.join(names[title]), 100)}")
-    if sweep.failures:
-        sys.exit("\n".join(sweep.failures.values()))
+    calls = list(spoiled_calls(sweep.samples_to_spoil()))
+    outcome = make_in_children(calls)
+    print(
+        f"\n{len(calls)} calls with a spoiled argument: {outcome.accepted} were valid, "
+        f"{outcome.too_long} took too long, {len(outcome.crashes)} crashed, the others were refused"
+    )
+    if sweep.failures or outcome.crashes:
+        sys.exit("\n".join([*sweep.failures.values(), *outcome.crashes]))
+    if outcome.accepted < VALID_SPOILED_FLOOR:
+        sys.exit("Too few of the spoiled calls reached a kernel")
     if len(names[RAN]) < FLOOR:
         sys.exit(f"At least {FLOOR} operators must run, but {len(names[RAN])} did")
 

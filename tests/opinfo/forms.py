@@ -98,8 +98,10 @@ class Form:
 def _admitted(overload):
     parameters = overload._schema.arguments
     written = list(filter(_written, parameters))
+    is_helper = overload.__name__.startswith("_") or "_backward" in overload.__name__
     return (
         overload._schema.overload_name
+        and not (is_helper and torch.Tag.generated in overload.tags)
         and torch._C._dispatch_has_kernel(overload.name())
         and written
         and all(_kind(p) == "Tensor" for p in written)

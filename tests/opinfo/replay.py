@@ -119,10 +119,11 @@ def _results(name, form, call, arguments):
 
 
 def replay(name, form, call):
+    """Returns the inputs and the outputs."""
     inputs = {parameter: call.arguments[parameter] for parameter, _ in call.inputs}
     if not form.outputs:
         _replay_in_place(name, form, inputs)
-        return
+        return inputs, {}
     expected = copied(inputs)
     results = _results(name, form, call, expected)
     if len(tensors_in(results)) != len(form.outputs):
@@ -133,3 +134,4 @@ def replay(name, form, call):
     _check_values(name, form.order, inputs, expected, _as_plan)
     for output in form.outputs:
         _check_refusal(name, form.order, inputs, expected, output)
+    return inputs, {output: expected[output] for output in form.outputs}

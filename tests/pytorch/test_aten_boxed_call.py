@@ -55,16 +55,6 @@ def test_one_wrong_output_keeps_the_others_unwritten():
     assert not values.any()
 
 
-def test_an_empty_list_is_refused_where_it_means_nothing():
-    x, out = torch.rand(1, 2, 2), torch.zeros(1, 1, 1)
-    with pytest.raises(ValueError, match="padding must have 4 elements, but is empty"):
-        ops.reflection_pad2d_backward(x, x, [], torch.empty_like(x))
-    with pytest.raises(ValueError, match="kernel_size must have 2 elements, but is empty"):
-        ops.fractional_max_pool2d_backward(x, x, x.long(), [], [1, 1], torch.empty_like(x))
-    ops.avg_pool2d(x, [2], [], [0], False, True, None, out)
-    torch.testing.assert_close(out.squeeze(), x.mean())
-
-
 def test_an_output_may_overlap_an_input_or_run_backwards():
     memory = np.arange(5, dtype=np.float32)
     ops.neg(memory[:4], memory[:0:-1])

@@ -136,6 +136,7 @@ def test_types(aten, spelled):
         (f"sum.DimnameList_out(Tensor self, Dimname[1] dim, *, {OUT})", "takes a Dimname[]"),
         ("unbind_copy.int_out(Tensor self, *, Tensor(a!)[] out) -> ()", "list of tensors"),
         (f"as_strided_copy.out(Tensor self, int[] size, int[] stride, *, {OUT})", "a storage"),
+        (f"segment_reduce.out(Tensor data, bool unsafe=False, *, {OUT})", "skip its checks"),
         (f"abs.out(Tensor self, *, {OUT})", "native operator"),
     ],
 )
@@ -143,6 +144,25 @@ def test_what_is_left_out_has_a_reason(schema, reason):
     found = catalog(schema, native=["abs"])
     assert found.operators == {}
     assert reason in found.left_out[schema.partition("(")[0]]
+
+
+def test_a_derived_overload_of_a_helper_is_left_out(tmp_path):
+    names = ["_unique", "roll_backward", "mkldnn_linear", "roll", "_softmax", "elu_backward"]
+    notes = [
+        f'// {{"schema": "{name}.out(Tensor self, *, {OUT}) -> Tensor(a!)"}}' for name in names
+    ]
+    files = {
+        "torch/include/ATen/RegistrationDeclarations.h": "\n".join(notes),
+        "torchgen/packaged/ATen/native/native_functions.yaml": (
+            "  autogen: _unique.out, roll_backward.out\n  autogen: mkldnn_linear.out, roll.out\n"
+        ),
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(text)
+    found = rules.catalog(schemas.read(tmp_path / "torch"))
+    assert list(found.operators) == ["elu_backward", "internal_softmax", "roll"]
+    assert all("own helpers" in found.left_out[f"{name}.out"] for name in names[:3])
 
 
 @pytest.mark.parametrize(

@@ -8,14 +8,14 @@ set(folder ${CMAKE_CURRENT_BINARY_DIR})
 string(REPLACE ";" "," names "${INFINI_OPS_TORCH_OPS}")
 execute_process(
   COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_SOURCE_DIR}/src/ops ${Python_EXECUTABLE} -B
-          ${CMAKE_CURRENT_SOURCE_DIR}/generate_aten.py ${declarations} ${folder} "--only=${names}"
+          ${CMAKE_CURRENT_SOURCE_DIR}/generate_aten.py ${torch_folder} ${folder} "--only=${names}"
   RESULT_VARIABLE failed ERROR_VARIABLE reason)
 if(failed)
   message(FATAL_ERROR "${reason}")
 endif()
 
 target_sources(infini-backend-torch PRIVATE ${folder}/table.cc)
-target_sources(infini-torch-kernels PRIVATE boxed_call.cc boxing.cc)
+target_sources(infini-torch-kernels PRIVATE boxed_call.cc boxing.cc preconditions.cc)
 target_include_directories(infiniops INTERFACE $<BUILD_INTERFACE:${folder}/include>)
 install(DIRECTORY ${folder}/include/ DESTINATION include)
 if(GENERATE_PYTHON_BINDINGS)

@@ -10,6 +10,7 @@
 #include <unordered_map>
 
 #include "backends/torch/generated/boxing.h"
+#include "backends/torch/generated/preconditions.h"
 #include "backends/torch/linked.h"
 #include "backends/torch/parts.h"
 #include "ops/kernel.h"
@@ -37,12 +38,14 @@ c10::OperatorHandle FindOperator(std::string_view schema) {
 
 // An overload, as the dispatcher knows it.
 struct Target {
-  explicit Target(const AtenOverload& overload) : op(FindOperator(overload.schema)) {
+  explicit Target(const AtenOverload& overload)
+      : op(FindOperator(overload.schema)), preconditions(overload) {
     if (*overload.functional != '\0') functional = FindOperator(overload.functional);
   }
 
   c10::OperatorHandle op;
   std::optional<c10::OperatorHandle> functional;
+  Preconditions preconditions;
   // A bit for each dtype that, as that of every input, has been seen to be the result's.
   std::uint64_t kept_dtypes = 0;
 };
@@ -71,15 +74,6 @@ void CheckResult(const Written& written, const at::Tensor& result) {
     FailType(name, " must have dtype ", c10::getDtypeNames(result.scalar_type()).first,
              ", but has dtype ", written.view->dtype());
   }
-}
-
-// Some kernels index a list that is declared with a length, as `int[2]`, without looking at its
-// size. Only an empty `stride` or `dim` has a meaning, and `int[1]` stands for any length.
-void CheckList(const c10::Argument& declared, const c10::IValue& value) {
-  const int length = declared.N().value_or(0);
-  if (length < 2 || !value.isList() || !value.toListRef().empty()) return;
-  if (declared.name() == "stride" || declared.name() == "dim") return;
-  FailValue(declared.name(), " must have ", length, " elements, but is empty");
 }
 
 class Call {
@@ -137,8 +131,8 @@ class Call {
       const AtenParameter& parameter = args_.overload->parameters[i];
       if (parameter.role == AtenRole::kOutput) continue;
       stack[parameter.position] = Boxed(args_.fields[i], args_, on_meta);
-      CheckList(target_.op.schema().arguments()[parameter.position], stack[parameter.position]);
     }
+    target_.preconditions.Check(target_.op.schema(), stack);
     return stack;
   }
 

@@ -13,13 +13,13 @@ from schema import OPERATORS
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("declarations", type=Path, help="PyTorch's RegistrationDeclarations.h")
+    parser.add_argument("torch_folder", type=Path, help="PyTorch's Python package")
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", default="", help="operator names, split by commas or semicolons")
     arguments = parser.parse_args()
 
     native_names = {operator.name for operator in OPERATORS}
-    found = rules.catalog(schemas.read(arguments.declarations), native_names)
+    found = rules.catalog(schemas.read(arguments.torch_folder), native_names)
     names = re.findall(r"[^,;\s]+", arguments.only)
     try:
         operators = rules.select(found, names or found.operators, native_names)

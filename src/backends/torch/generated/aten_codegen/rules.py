@@ -1,5 +1,6 @@
 """Which schemas become operators, under which names and with which parameters."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -25,6 +26,9 @@ _TYPES = {
 }
 
 _PASSED_AS_NONE = ("Generator?", "MemoryFormat?", "Layout?", "Device?")
+
+# What PyTorch calls only from its own code, after checking the arguments there.
+_HELPER = re.compile(r"^_|_backward|_jvp$|^(cudnn|miopen|mkldnn|mps)_")
 
 # Orders that callers rely on and that no rule gives. One applies where it names every parameter,
 # but for the `out` that an in-place form lacks.
@@ -81,6 +85,10 @@ def _objection(schema: Schema, family: Sequence[Schema]) -> str | None:
         return "it changes a tensor's shape or storage, which a view cannot pass back"
     if {"size", "stride"} <= {argument.name for argument in arguments}:
         return "it addresses a storage, which may reach beyond the caller's tensor"
+    if any(argument.name == "unsafe" for argument in arguments):
+        return "it can be told to skip its checks"
+    if schema.is_derived and _HELPER.search(schema.name):
+        return "it is derived from one of PyTorch's own helpers, which may not check its arguments"
     return None
 
 

@@ -1,10 +1,12 @@
 """ATen's function schemas, as the installed PyTorch declares them."""
 
-import importlib.util
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+_DECLARATIONS = "include/ATen/RegistrationDeclarations.h"
+_FUNCTIONS = "torchgen/packaged/ATen/native/native_functions.yaml"
 
 _SCHEMA = re.compile(r"(?:aten::)?(\w+)(?:\.(\w+))?\((.*)\) -> (.*)")
 _ALIAS = re.compile(r"\([^)]*\)")
@@ -29,6 +31,8 @@ class Schema:
     arguments: tuple[Argument, ...]
     returns: tuple[str, ...]
     returns_view: bool
+    # PyTorch's build derives it from a sibling; nobody declared it.
+    is_derived: bool = False
 
     def __str__(self) -> str:
         return f"{self.name}.{self.overload}" if self.overload else self.name
@@ -70,14 +74,11 @@ def parse(text: str) -> Schema:
     return Schema(name, overload, tuple(arguments), returns, returns_view)
 
 
-def installed_declarations() -> Path:
-    """The header in which PyTorch lists each schema for the authors of backends."""
-    package = importlib.util.find_spec("torch")
-    if package is None or package.origin is None:
-        raise ModuleNotFoundError("PyTorch is not installed")
-    return Path(package.origin).parent / "include/ATen/RegistrationDeclarations.h"
-
-
-def read(declarations: Path) -> list[Schema]:
-    notes = re.findall(r'// (\{"schema".*\})', declarations.read_text(encoding="utf-8"))
-    return [parse(json.loads(note)["schema"]) for note in notes]
+def read(torch_folder: Path) -> list[Schema]:
+    """From the header in which PyTorch lists each schema for the authors of backends."""
+    declarations = (torch_folder / _DECLARATIONS).read_text(encoding="utf-8")
+    functions = (torch_folder.parent / _FUNCTIONS).read_text(encoding="utf-8")
+    derived = set(re.findall(r"[\w.]+", " ".join(re.findall(r"(?m)^ +autogen:(.*)", functions))))
+    notes = re.findall(r'// (\{"schema".*\})', declarations)
+    parsed = (parse(json.loads(note)["schema"]) for note in notes)
+    return [replace(schema, is_derived=str(schema) in derived) for schema in parsed]
