@@ -10,7 +10,7 @@ import infini
 PREFIX = Path(infini.get_prefix())
 PRIVATE_VERSION = "INFINI_PRIVATE"
 
-# The two string ABIs, default template arguments, and the namespaces of parameters.
+# The two string ABIs, and default template arguments.
 _NOISE = re.compile(
     r"\[abi:cxx11\]|__cxx11::|, std::(char_traits|allocator)<[^<>]*(<[^<>]*> )?> ?| (?=>)"
 )
@@ -33,7 +33,10 @@ def soname_number():
 
 
 def _plain(name):
-    name = re.sub(r"std::basic_string(_view)?<char>", r"std::string\1", _NOISE.sub("", name))
+    return re.sub(r"std::basic_string(_view)?<char>", r"std::string\1", _NOISE.sub("", name))
+
+
+def _short(name):
     function, bracket, parameters = name.partition("(")
     return function + bracket + re.sub(r"infini::(rt|ops)::", "", parameters)
 
@@ -57,4 +60,4 @@ def public(library):
 
 def public_symbols():
     for library in core_libraries():
-        yield from (f"{library.name} {each.version} {each.name}" for each in public(library))
+        yield from sorted(f"{library.name} {x.version} {_short(x.name)}" for x in public(library))
