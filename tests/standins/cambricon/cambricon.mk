@@ -31,4 +31,5 @@ test-cambricon: $(VENV)/.test-group build cambricon-backend
 
 lint-cambricon: $(VENV)/.lint-group build cambricon-backend
 	python cmake/run_clang_tidy.py $(CAMBRICON)/standin tests/standins/cambricon
-	python cmake/run_clang_tidy.py $(CAMBRICON)/product src/backends/cambricon src/runtime/vendor
+	python cmake/run_clang_tidy.py $(CAMBRICON)/product src/backends/cambricon src/ops/vendor \
+	  src/runtime/vendor
