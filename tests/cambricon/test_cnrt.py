@@ -60,7 +60,7 @@ def test_capabilities():
     assert capabilities.graphs
     assert capabilities.lengths_on_host
     assert "bfloat16" in capabilities.dtypes
-    with pytest.raises(ValueError, match=r"below \d, the number of cambricon devices, but is 9"):
+    with pytest.raises(ValueError, match=r"below \d, the device count, but is cambricon:9"):
         rt.capabilities("cambricon:9")
 
 
@@ -84,7 +84,7 @@ def test_a_machine_without_a_device_has_none_and_says_so():
         "-c", "import infini.rt; infini.rt.Tensor(1, device='mlu')", STANDIN_DEVICES="0"
     )
     assert process.returncode == 1
-    assert "no device is found" in process.stderr
+    assert "there is no cambricon device" in process.stderr
 
 
 def test_a_device_that_another_library_sets_is_current_and_stays_so(cnrt):
@@ -148,11 +148,12 @@ def test_a_graph_replays_operators_whichever_device_is_current(standin, mode, in
 
 def test_scratch_memory_does_not_grow_during_a_capture():
     x, out = ones("cambricon"), ones("cambricon")
+    weight = rt.Tensor.from_dlpack(np.ones(64, np.float32)).to("cambricon")
     with Resources() as own:
         stream = own.stream()
         call("StreamBeginCapture", stream, GLOBAL)
         with pytest.raises(NotImplementedError, match="during graph capture"):
-            ops.rms_norm(x, None, 1e-6, out, stream=stream)
+            ops.rms_norm(x, weight, 1e-6, out, stream=stream)
         call("GraphDestroy", end_capture(stream))
 
 
