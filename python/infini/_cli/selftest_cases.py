@@ -101,7 +101,9 @@ def _write_reference() -> None:
     }
     archive = io.BytesIO()
     np.savez(archive, **arrays)
-    sys.stdout.buffer.write(archive.getbuffer())
+    # Under PYTHONUNBUFFERED, `sys.stdout.buffer` is raw, and a signal cuts its write short.
+    with open(sys.stdout.fileno(), "wb", closefd=False) as stdout:
+        stdout.write(archive.getbuffer())
 
 
 def _runs(
