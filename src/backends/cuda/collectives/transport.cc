@@ -4,13 +4,11 @@
 #include <dlfcn.h>
 
 #include <array>
-#include <chrono>
 #include <cstring>
-#include <future>
 #include <optional>
-#include <thread>
 
 #include "backends/cuda/error.h"
+#include "ccl/vendor/slow_release.h"
 #include "runtime/backend.h"
 
 // An older nccl.h, such as Iluvatar's, declares bfloat16 only after this.
@@ -33,7 +31,6 @@ using Code = GPU_CCL(Result_t);
 using Handle = GPU_CCL(Comm_t);
 using Type = GPU_CCL(DataType_t);
 
-constexpr std::chrono::seconds kLongestRelease{2};
 // Headers before NCCL 2.13 have no name for it.
 constexpr int kRemoteError = 6;
 
@@ -91,21 +88,13 @@ void CheckCode(Code code, const char* what) {
   throw ccl::CommError(ResultOf(code), message);
 }
 
-// Either way of releasing a handle waits until every graph that captured its calls is destroyed,
-// and may wait for peers. The caller must not, so a thread of its own finishes a slow release.
+// Either way of releasing a handle waits until every graph that captured its calls is destroyed.
 void Release(Code (*release)(Handle), Handle handle, int device) noexcept {
-  try {
-    std::packaged_task<void()> task([=] {
-      // The library restores the thread's device, which would open device 0.
-      Succeeded(GPU_API(SetDevice)(device));
-      release(handle);
-    });
-    const std::future<void> done = task.get_future();
-    std::thread(std::move(task)).detach();
-    done.wait_for(kLongestRelease);
-  } catch (const std::exception&) {
+  ccl::vendor::ReleaseOrLeave([=] {
+    // The library restores the thread's device, which would open device 0.
+    Succeeded(GPU_API(SetDevice)(device));
     release(handle);
-  }
+  });
 }
 
 // Data that is only moved goes as bytes, so it may have any dtype.
