@@ -45,17 +45,19 @@ std::vector<std::string_view> IsasOfProcessor() {
   return isas;
 }
 
-// AVX512-BF16 multiplies twice as fast as FMA on AMD's Zen 4, but about half as fast on Intel's
-// cores with AMX.
-bool IsSlowHere([[maybe_unused]] std::string_view isa) {
+// AVX512-BF16 multiplies twice as fast as FMA on AMD's cores, but about half as fast on Intel's
+// with AMX.
+bool IsSlowHere(std::string_view isa) { return isa == "avx512_bf16" && !ProcessorIsAmd(); }
+
+}  // namespace
+
+bool ProcessorIsAmd() {
 #ifdef __x86_64__
-  return isa == "avx512_bf16" && !__builtin_cpu_is("amd");
+  return __builtin_cpu_is("amd") != 0;
 #else
   return false;
 #endif
 }
-
-}  // namespace
 
 std::vector<std::string_view> SupportedIsas() {
   const std::vector<std::string_view> built = {INFINI_BUILT_ISAS};

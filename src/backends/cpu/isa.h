@@ -4,6 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "infini/export.h"
+
 namespace infini::cpu {
 
 // Those that were built and that this processor can run, oldest first.
@@ -11,5 +13,7 @@ std::vector<std::string_view> SupportedIsas();
 
 // The fastest of them, unless INFINI_CPU_ISA names another.
 std::string_view ChooseIsa();
+
+INFINI_EXPORT bool ProcessorIsAmd();
 
 }  // namespace infini::cpu

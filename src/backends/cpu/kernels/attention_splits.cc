@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "backends/cpu/kernels/attention.h"
-#include "backends/cpu/kernels/lookahead.h"
+#include "backends/cpu/kernels/pairs.h"
 #include "backends/cpu/kernels/tile.h"
 #include "backends/cpu/kernels/transpose.h"
 #include "backends/cpu/thread_pool.h"
@@ -50,46 +50,8 @@ struct Task {
   Index key_heads;
 };
 
-// Rows are read two vectors at a time, and their tails one at a time.
-constexpr Index kPair = 2 * kLanes;
-
-// A pair of bf16 vectors splits into its even and its odd elements without crossing lanes. Queries
-// and sums of values are then kept in that order too.
-template <typename T>
-INFINI_INLINE std::array<Vec, 2> LoadPair(const T* from) {
-  if constexpr (std::is_same_v<T, BFloat16>) {
-    const auto bits = LoadAs<BitVec>(from);
-    return {std::bit_cast<Vec>(bits << 16), std::bit_cast<Vec>(bits & 0xffff0000U)};
-  } else {
-    return {Load(from), Load(from + kLanes)};
-  }
-}
-
-template <int kHalf>
-constexpr int Unzipped(int lane) {
-  return 2 * lane + kHalf;
-}
-template <int kHalf>
-constexpr int Zipped(int lane) {
-  return (lane % 2 * kPair + kHalf * kLanes + lane) / 2;
-}
-
-template <typename T, auto kFirst, auto kSecond>
-void ReorderPairs(float* row, Index length) {
-  for (Index i = 0; std::is_same_v<T, BFloat16> && i + kPair <= length; i += kPair) {
-    const auto [a, b] = LoadPair(row + i);
-    Store(row + i, Shuffle<kFirst>(a, b));
-    Store(row + i + kLanes, Shuffle<kSecond>(a, b));
-  }
-}
-
-template <typename T>
-INFINI_INLINE void PrefetchPair(const T* row, Index offset) {
-  Prefetch(row, offset * Index{sizeof(T)});
-  if constexpr (kPair * sizeof(T) > kCacheLine) Prefetch(row, (offset + kLanes) * Index{sizeof(T)});
-}
-
 // Up to `kRows` query heads of one key head are a bundle. Its scores are `[keys, kRows]`.
+// Rows are read in pairs of vectors, and queries and sums of values are kept in that order too.
 template <typename T, int kRows>
 class SplitAttention {
  public:
@@ -122,8 +84,7 @@ class SplitAttention {
       for (const Bundle& bundle : bundles_) AddValues(bundle, key);
     }
     for (Index i = 0; i < task_.key_heads * group_; ++i) {
-      ReorderPairs<T, Zipped<0>, Zipped<1>>(PartialOf(task_.first_key_head * group_ + i).values(),
-                                            value_size_);
+      FromPairOrder<T>(PartialOf(task_.first_key_head * group_ + i).values(), value_size_);
     }
   }
 
@@ -194,7 +155,7 @@ class SplitAttention {
       const Index head = bundle.first_head + row;
       Widen(Address(q, task_.query->index * q.stride(0) + head * q.stride(1)), q.dtype(),
             q.stride(2), head_size_, bundle.queries + row * query_stride_);
-      ReorderPairs<T, Unzipped<0>, Unzipped<1>>(bundle.queries + row * query_stride_, head_size_);
+      ToPairOrder<T>(bundle.queries + row * query_stride_, head_size_);
       std::fill_n(PartialOf(head).data, partial_size_, 0.0F);
     }
   }

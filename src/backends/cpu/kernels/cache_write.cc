@@ -6,18 +6,12 @@
 #include "backends/cpu/thread_pool.h"
 #include "ops/args/reshape_and_cache.h"
 #include "ops/args/reshape_and_cache_flash.h"
+#include "ops/fp8.h"
 
 namespace infini::cpu {
 namespace {
 
-struct Fp8Format {
-  int mantissa_bits;
-  int exponent_bias;
-  float largest;
-};
-
-constexpr Fp8Format kE4m3 = {3, 7, 448};
-constexpr Fp8Format kE5m2 = {2, 15, 57344};
+using ops::Fp8Format;
 
 // Rounds to nearest even and saturates; the result is in each lane's low byte.
 INFINI_INLINE BitVec EncodeFp8(Vec value, Fp8Format format) {
@@ -73,7 +67,7 @@ void WriteCache(const Tensor& source, const Tensor& slots, const Tensor& scales,
           const Index scale = scales.numel() == 1 ? 0 : head * scales.stride(0);
           Widen(from, source.dtype(), stride, head_size, values);
           Quantize(values, head_size, static_cast<const float*>(scales.data())[scale],
-                   format == "fp8_e5m2" ? kE5m2 : kE4m3, codes);
+                   ops::Fp8FormatNamed(format), codes);
           from = reinterpret_cast<const char*>(codes);
           stride = 1;
         }

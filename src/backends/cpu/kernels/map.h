@@ -4,23 +4,11 @@
 #include <utility>
 
 #include "backends/cpu/kernels/lookahead.h"
+#include "backends/cpu/kernels/pairs.h"
 #include "backends/cpu/kernels/runs.h"
 
 namespace infini::cpu {
 namespace detail {
-
-// Two bf16 values share a lane, so neither loading nor storing moves data between lanes. Rounding
-// needs no test for NaN, since one that comes from bf16 values or from arithmetic has no low bits.
-template <typename Function, typename... Pairs>
-INFINI_INLINE BitVec MapPairs(Function function, Pairs... pairs) {
-  const auto round = [](Vec v) {
-    const auto bits = std::bit_cast<BitVec>(v);
-    return bits + 0x7fffU + ((bits >> 16) & 1U);
-  };
-  const BitVec even = round(function(std::bit_cast<Vec>(pairs << 16)...));
-  const BitVec odd = round(function(std::bit_cast<Vec>(pairs & 0xffff0000U)...));
-  return (even >> 16) | (odd & 0xffff0000U);
-}
 
 // Writes an aligned line without reading it into the cache first. `FinishBypass` must follow.
 INFINI_INLINE void StoreBypassingCache(void* to, const void* line) {
@@ -43,10 +31,11 @@ INFINI_INLINE void FinishBypass() {
 
 template <typename T, typename Function, typename... Inputs>
 INFINI_INLINE void MapLine(Function function, T* to, const Inputs*... from) {
-  constexpr Index kStep = std::is_same_v<T, BFloat16> ? 2 * kLanes : kLanes;
+  constexpr Index kStep = kPairIsUnzipped<T> ? kPair : kLanes;
   for (Index i = 0; i < kCacheLine / Index{sizeof(T)}; i += kStep) {
-    if constexpr (std::is_same_v<T, BFloat16>) {
-      StoreAs(to + i, MapPairs(function, LoadAs<BitVec>(from + i)...));
+    if constexpr (kPairIsUnzipped<T>) {
+      StoreAs(to + i,
+              JoinPairs(function(LoadPair(from + i)[0]...), function(LoadPair(from + i)[1]...)));
     } else {
       Store(to + i, function(Load(from + i)...));
     }

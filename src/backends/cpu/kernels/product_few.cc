@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "backends/cpu/isa.h"
 #include "backends/cpu/kernels/lookahead.h"
 #include "backends/cpu/kernels/product.h"
 #include "backends/cpu/kernels/tile.h"
@@ -14,14 +15,6 @@ namespace {
 
 // A thread's share is at least this many elements of the large factor.
 constexpr Index kLeastWork = 16384;
-
-// Stops the compiler from loading `v` again for each use.
-INFINI_INLINE Vec InRegister(Vec v) {
-#ifdef __x86_64__
-  asm("" : "+v"(v));
-#endif
-  return v;
-}
 
 // `x` as f32, with zeros up to `rows` rows and to whole vectors.
 Matrix WidenPadded(const Matrix& x, Index rows, LocalMemory& memory) {
@@ -36,9 +29,8 @@ Matrix WidenPadded(const Matrix& x, Index rows, LocalMemory& memory) {
 }
 
 // Adds the dot of each row of `x` with each of `y` to `sums [kRows, y.rows]`.
-template <typename T, int kRows>
+template <typename T, int kRows, int kStreams = std::min(4, (kRegisters - 1) / (kRows + 1))>
 void DotRows(const Matrix& x, const Matrix& y, float* sums) {
-  constexpr int kStreams = kRows == 1 ? 8 : std::min(4, (kRegisters - 1) / (kRows + 1));
   constexpr Index kLine = kCacheLine / sizeof(T);
   const auto* inputs = reinterpret_cast<const float*>(x.data);
   const Index input_stride = x.row_stride;
@@ -113,7 +105,9 @@ void MultiplyFewByDenseRows(const Product& product) {
   const auto rows = static_cast<Index>(std::bit_ceil(static_cast<std::size_t>(product.x.rows)));
   const Matrix x = WidenPadded(product.x, rows, shared);
   const auto dot = rt::VisitFloat(product.y.dtype, [&]<typename T>(T) {
-    if (rows <= 2) return rows == 1 ? DotRows<T, 1> : DotRows<T, 2>;
+    // Memory gives Intel's cores most with eight streams, and AMD's with four.
+    if (rows == 1) return ProcessorIsAmd() ? DotRows<T, 1> : DotRows<T, 1, 8>;
+    if (rows == 2) return DotRows<T, 2>;
     return rows == 4 ? DotRows<T, 4> : DotRows<T, kFewRows>;
   });
   // This much of each row of `x` stays in the level-1 cache.

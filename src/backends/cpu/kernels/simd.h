@@ -25,6 +25,7 @@
 
 #define INFINI_INLINE [[gnu::always_inline]] inline
 #define INFINI_UNROLL _Pragma("GCC unroll 32")
+#define INFINI_NO_UNROLL _Pragma("GCC unroll 1")
 
 namespace infini::cpu {
 
@@ -65,6 +66,14 @@ INFINI_INLINE V LoadAs(const void* from) {
 template <typename V>
 INFINI_INLINE void StoreAs(void* to, V v) {
   std::memcpy(to, &v, sizeof(v));
+}
+
+// Stops the compiler from loading `v` again for each use.
+INFINI_INLINE Vec InRegister(Vec v) {
+#ifdef __x86_64__
+  asm("" : "+v"(v));
+#endif
+  return v;
 }
 
 // Subtracting zero, unlike adding it, keeps -0 and so compiles to nothing.
@@ -125,15 +134,29 @@ INFINI_INLINE HalfVec Truncate(BitVec v) {
 INFINI_INLINE Vec Load(const float* from) { return LoadAs<Vec>(from); }
 INFINI_INLINE void Store(float* to, Vec v) { StoreAs(to, v); }
 
+// Two neighbours, which load and store as the bits of one lane.
+struct BFloat16Pair {
+  BFloat16 even;
+  BFloat16 odd;
+};
+
+INFINI_INLINE Vec Load(const BFloat16Pair* from) { return LoadAs<Vec>(from); }
+INFINI_INLINE void Store(BFloat16Pair* to, Vec v) { StoreAs(to, v); }
+
 INFINI_INLINE Vec Load(const BFloat16* from) {
   return std::bit_cast<Vec>(ZeroExtend(LoadAs<HalfVec>(from)) << 16);
 }
 
-// The result is in the upper 16 bits of each lane; the lower are arbitrary.
-INFINI_INLINE BitVec RoundToBFloat16(Vec v) {
+// Rounds to the upper 16 bits of each lane, ties to even; the lower are left arbitrary.
+INFINI_INLINE BitVec RoundUpperHalf(Vec v) {
   const auto bits = std::bit_cast<BitVec>(v);
+  return bits + 0x7fffU + ((bits >> 16) & 1U);
+}
+
+// The same for any NaN too.
+INFINI_INLINE BitVec RoundToBFloat16(Vec v) {
   // NOLINTNEXTLINE(misc-redundant-expression): false only for NaN.
-  return v == v ? bits + 0x7fffU + ((bits >> 16) & 1U) : BitVec{} + 0x7fc00000U;
+  return v == v ? RoundUpperHalf(v) : BitVec{} + 0x7fc00000U;
 }
 
 INFINI_INLINE void Store(BFloat16* to, Vec v) { StoreAs(to, Truncate(RoundToBFloat16(v) >> 16)); }
