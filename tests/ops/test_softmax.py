@@ -51,7 +51,7 @@ def test_softmax_of_integers_with_a_dtype(case, *shape):
         case.check(softmax, input=input, dim=1, dtype=case.dtype, out=case.output(shape))
 
 
-@at_sizes("softmax", [(5, 37)], REALS)
+@at_sizes("softmax", [(5, 37)], REALS, dense=[(5, 38), (6, 256)])
 def test_softmax_keeps_non_finite_values_to_their_rows(case, *shape):
     values = case.rng.standard_normal(shape)
     values[0, ::2], values[1], values[2, -1], values[3, 0] = -np.inf, -np.inf, np.nan, np.inf

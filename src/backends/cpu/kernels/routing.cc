@@ -5,10 +5,10 @@
 #include <numeric>
 #include <span>
 
-#include "backends/cpu/kernels/reductions.h"
 #include "backends/cpu/kernels/registration.h"
 #include "backends/cpu/kernels/rows.h"
 #include "backends/cpu/kernels/simd_math.h"
+#include "backends/cpu/kernels/softmax_row.h"
 #include "backends/cpu/thread_pool.h"
 #include "ops/args/grouped_topk.h"
 #include "ops/args/topk_sigmoid.h"
@@ -40,15 +40,7 @@ void ApplySigmoid(float* row, Index length) {
                 [=](Index i, auto lanes) { lanes.Store(row + i, Sigmoid(lanes.Load(row + i))); });
 }
 
-void ApplySoftmax(float* row, Index length) {
-  const float largest = MaxOver(length, [=](Index i, auto lanes) { return lanes.Load(row + i); });
-  const float total = SumOver(length, [=](Index i, auto lanes) {
-    const Vec weight = Exp(lanes.Load(row + i) - largest);
-    lanes.Store(row + i, weight);
-    return weight;
-  });
-  for (Index i = 0; i < length; ++i) row[i] /= total;
-}
+void ApplySoftmax(float* row, Index length) { SoftmaxRow(row, length, 1, row, row, row); }
 
 // Writes the chosen experts' weights, times `scale`, and divided by their sum where `renormalize`.
 void StoreWeights(const float* weights, const std::int32_t* chosen, bool renormalize, float epsilon,

@@ -3,37 +3,16 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/cpu/kernels/lookahead.h"
 #include "backends/cpu/kernels/matrix.h"
-#include "backends/cpu/kernels/reductions.h"
 #include "backends/cpu/kernels/registration.h"
 #include "backends/cpu/kernels/runs.h"
-#include "backends/cpu/kernels/simd_math.h"
+#include "backends/cpu/kernels/softmax_row.h"
 #include "backends/cpu/thread_pool.h"
 #include "ops/args/causal_softmax.h"
 #include "ops/args/scaled_softmax.h"
 
 namespace infini::cpu {
 namespace {
-
-// `out = softmax(x * scale)`. `weights` is room for `length` floats; any of the three may be one
-// row. Memory is idle during the exponentials, so they fetch `out` and the next input meanwhile.
-template <typename T>
-void SoftmaxRow(const T* x, Index length, float scale, float* weights, T* out, const void* next) {
-  const float sign = scale < 0 ? -1 : 1;
-  const float largest =
-      sign * MaxOver(length, [=](Index i, auto lanes) { return lanes.Load(x + i) * sign; });
-  const float total = SumOver(length, [=](Index i, auto lanes) {
-    Prefetch(next, i * Index{sizeof(T)});
-    Prefetch(out, i * Index{sizeof(T)});
-    const Vec weight = ExpOfSmall((lanes.Load(x + i) - largest) * scale);
-    lanes.Store(weights + i, weight);
-    return weight;
-  });
-  const float factor = 1 / total;
-  ForEachVector(
-      length, [=](Index i, auto lanes) { lanes.Store(out + i, lanes.Load(weights + i) * factor); });
-}
 
 // Along the last axis. Row `r` keeps its first `kept(r)` entries, and has zeros after them.
 template <typename Kept>
