@@ -30,11 +30,19 @@ void Product::Finish(const Matrix& sums, Index row, Index column) const {
 
 void Multiply(const Product& product) {
   const Product wide = product.x.rows <= product.y.rows ? product : product.Mirrored();
-  if (wide.x.rows <= kFewRows) {
+  const Index rows = wide.x.rows;
+  const bool suits_several =
+      rows <= kSeveralRows && wide.y.HasDenseRows() && wide.depth() >= kLeastDepthOfSeveral;
+  // f32 weights need no widening, so they gain from sharing lanes at fewer rows.
+  if (suits_several && rows > 4 && wide.y.dtype == DataType::kFloat32) {
+    return MultiplySeveralByDenseRows(wide);
+  }
+  if (rows <= kFewRows) {
     if (wide.y.HasDenseRows()) return MultiplyFewByDenseRows(wide);
     if (wide.y.HasDenseColumns()) return MultiplyFewByDenseColumns(wide);
   }
   if (MultiplyAsPairs(wide.Mirrored())) return;
+  if (suits_several) return MultiplySeveralByDenseRows(wide);
   // Packing the smaller factor costs least, unless that leaves both to be transposed.
   const bool packs_larger = wide.x.HasDenseRows() && !wide.y.HasDenseRows();
   MultiplyBlocked(packs_larger ? wide : wide.Mirrored());

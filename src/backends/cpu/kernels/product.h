@@ -29,13 +29,19 @@ struct Product {
   void Finish(const Matrix& sums, Index row, Index column) const;
 };
 
-// Picks among the three below.
+// Picks among those below.
 void Multiply(const Product& product);
 
 // For an `x` of at most this many rows, `y` is read once, in place, at the speed of memory.
 inline constexpr Index kFewRows = kLanes > 8 ? 8 : 4;
 void MultiplyFewByDenseRows(const Product& product);
 void MultiplyFewByDenseColumns(const Product& product);
+
+// The same for an `x` of up to this many, where arithmetic takes as long as memory, or longer.
+inline constexpr Index kSeveralRows = kRegisters == 32 ? 2 * kLanes : kLanes;
+// With less depth, adding up each row's lanes costs more than they save.
+inline constexpr Index kLeastDepthOfSeveral = 256;
+void MultiplySeveralByDenseRows(const Product& product);
 
 // Any product. `y` is packed and `x` is streamed past it.
 void MultiplyBlocked(const Product& product);
