@@ -4,6 +4,7 @@ import argparse
 import json
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ def _matches(pattern: str, value: object) -> bool:
     return isinstance(value, str) and re.fullmatch(pattern, value) is not None
 
 
-_RULES = {
+_RULES: dict[str, tuple[str, Callable[[object], bool]]] = {
     "runner": (
         'a list of labels, such as ["ascend-910b"]',
         lambda value: isinstance(value, list) and all(_matches(r"\w[\w.:=-]*", v) for v in value),
