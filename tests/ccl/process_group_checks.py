@@ -246,6 +246,7 @@ def check_a_pending_receive_blocks_nothing():
     dist.send(data(RANK), NEXT)
     work.wait()
     same(out, data(PREVIOUS))
+    assert work._source_rank() == work.source_rank() == PREVIOUS
 
 
 def check_async_calls_overlap_and_keep_their_order():

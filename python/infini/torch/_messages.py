@@ -56,6 +56,20 @@ class _ByTag(Generic[_Item]):
         return self.take(next(iter(self._queues)))
 
 
+class _ReceiveWork(Work):
+    __slots__ = ("_source",)
+
+    def __init__(self, tensor: Tensor, source: int, on_interrupt: Job) -> None:
+        super().__init__([tensor], on_interrupt)
+        self._source = source
+
+    def _source_rank(self) -> int:
+        """The sender's rank within the group."""
+        return self._source
+
+    source_rank = _source_rank
+
+
 class _Receive(NamedTuple):
     tensor: Tensor
     tag: int
@@ -91,7 +105,7 @@ class Peer:
         return self._sends.start(job, [tensor])
 
     def recv(self, tensor: Tensor, tag: int) -> Work:
-        receive = _Receive(tensor, tag, Work([tensor], self._on_interrupt))
+        receive = _Receive(tensor, tag, _ReceiveWork(tensor, self._rank, self._on_interrupt))
         with self._matching:
             early = self._early.take(tag)
             if early is None:
