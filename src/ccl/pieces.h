@@ -34,4 +34,17 @@ class Pieces {
   std::size_t offset_ = 0;
 };
 
+struct Slice {
+  std::size_t offset;
+  std::size_t size;
+};
+
+// A rank's share of `size` bytes. Shares are aligned as pieces are; late ones are short or empty.
+inline Slice SliceOf(std::size_t size, int rank, int ranks) {
+  const std::size_t unit = Pieces::kAlignment * ranks;
+  const std::size_t most = (size + unit - 1) / unit * Pieces::kAlignment;
+  const std::size_t offset = std::min(size, rank * most);
+  return {offset, std::min(most, size - offset)};
+}
+
 }  // namespace infini::ccl

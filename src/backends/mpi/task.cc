@@ -86,13 +86,10 @@ std::byte* Task::Output(int block) const {
   return static_cast<std::byte*>(call_.recv) + pieces_.OffsetIn(block);
 }
 
-Task::Range Task::ShareOf(int rank) const {
+ccl::Slice Task::ShareOf(int rank) const {
   const std::size_t size = pieces_.size();
   if (!sliced_) return {0, call_.signature.Takes(rank) ? size : 0};
-  const std::size_t unit = kAlignment * channel_->ranks();
-  const std::size_t slice = (size + unit - 1) / unit * kAlignment;
-  const std::size_t offset = std::min(size, rank * slice);
-  return {offset, std::min(slice, size - offset)};
+  return ccl::SliceOf(size, rank, channel_->ranks());
 }
 
 void Task::StartRound() {
@@ -121,7 +118,7 @@ void Task::StartCollectiveRound() {
   std::memcpy(Outbox(rank) - kHeaderBytes, &signature, sizeof(signature));
   for (int step = 1; step <= ranks; ++step) {
     const int peer = (rank + step) % ranks;
-    const Range share = ShareOf(peer);
+    const ccl::Slice share = ShareOf(peer);
     const std::size_t size = signature.Gives(rank) ? share.size : 0;
     std::byte* data = peer == rank ? Inbox(rank) : Outbox(peer);
     std::memcpy(data - kHeaderBytes, &signature, sizeof(signature));
@@ -148,7 +145,7 @@ void Task::FinishCollectiveRound() {
   if (!sliced_ && !signature.traits().gathers) return Combine(Output(0), pieces_.size());
   for (int peer = 0; peer < channel_->ranks(); ++peer) {
     if (sliced_) {
-      const Range slice = ShareOf(peer);
+      const ccl::Slice slice = ShareOf(peer);
       std::memcpy(Output(0) + slice.offset, peer == rank ? Outbox(rank) : Inbox(peer), slice.size);
     } else {
       std::memcpy(Output(peer), Inbox(peer), pieces_.size());

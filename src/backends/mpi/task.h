@@ -33,11 +33,6 @@ class Task {
     bool incoming;
   };
 
-  struct Range {
-    std::size_t offset;
-    std::size_t size;
-  };
-
   // Each slot holds the call's signature, then data.
   std::byte* Slot(int index) const;
   std::byte* Inbox(int peer) const;
@@ -46,7 +41,7 @@ class Task {
   std::byte* Output(int block) const;
 
   // The part of the piece that goes to `rank` in the first round.
-  Range ShareOf(int rank) const;
+  ccl::Slice ShareOf(int rank) const;
 
   void StartRound();
   void StartCollectiveRound();
