@@ -9,8 +9,6 @@
 
 namespace infini::ccl {
 
-inline constexpr int kMaxRanks = 1024;
-
 rt::DataType CheckedDataType(infinicclDataType_t datatype);
 Reduction CheckedReduction(infinicclRedOp_t op);
 void CheckCall(const Call& call, int rank, int ranks);

@@ -15,7 +15,7 @@ namespace infini::ccl {
 namespace {
 
 // Ranks must share a layout of what they exchange, so the mark changes whenever that does.
-constexpr std::array<char, 8> kIdMark = {'i', 'n', 'f', 'i', 'n', 'i', 0, 1};
+constexpr std::array<char, 8> kIdMark = {'i', 'n', 'f', 'i', 'n', 'i', 0, 2};
 
 struct Id {
   std::array<char, 8> mark;

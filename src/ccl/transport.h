@@ -16,6 +16,8 @@
 
 namespace infini::ccl {
 
+inline constexpr int kMaxRanks = 1024;
+
 // A failure whose result code no `infini::Error` stands for. Transports may throw either.
 class INFINI_EXPORT CommError : public std::runtime_error {
  public:

@@ -9,6 +9,7 @@
 
 #include <array>
 
+#include "backends/cpu/collectives/tuning.h"
 #include "collective_processes.h"
 
 namespace infini::test {
@@ -44,6 +45,9 @@ class Sequence : public testing::TestWithParam<int> {
   infinicclUniqueId id_ = NewId();
 };
 
+// Even those that do not pay on this processor.
+void UseEveryMeans() { cpu::CurrentTuning() = {.reads_processes = true, .reclaims_lines = true}; }
+
 // As a container does.
 void GiveUpReadingOtherProcesses() {
   std::array<sock_filter, 4> rules = {{
@@ -73,11 +77,15 @@ TEST_P(Sequence, OnThreadsThatJoinById) {
 TEST_P(Sequence, FromOneThread) { Run(JoinInAGroup(0, 1), 3); }
 
 TEST_P(Sequence, OnForkedProcesses) {
-  OnProcesses(ranks(), [&](int rank) { Run({Join(rank)}, 4); });
+  OnProcesses(ranks(), [&](int rank) {
+    UseEveryMeans();
+    Run({Join(rank)}, 4);
+  });
 }
 
 TEST_P(Sequence, OnForkedProcessesOfSeveralRanks) {
   OnProcesses(std::min(ranks(), 2), [&](int process) {
+    UseEveryMeans();
     if (process == 0) return Run(JoinInAGroup(0, 2), 5);
     OnThreads(ranks() / 2, [&](int index) { Run({Join(2 * index + 1)}, 5); });
   });
@@ -85,6 +93,7 @@ TEST_P(Sequence, OnForkedProcessesOfSeveralRanks) {
 
 TEST_P(Sequence, OnForkedProcessesOfWhichOneCannotReadTheOthers) {
   OnProcesses(ranks(), [&](int rank) {
+    UseEveryMeans();
     if (rank == ranks() - 1) GiveUpReadingOtherProcesses();
     Run({Join(rank)}, 6);
   });

@@ -8,7 +8,9 @@ namespace infini::cpu {
 // reuse a post's place two rounds later, since everyone has by then posted the round between.
 class CollectiveTask final : public Task {
  public:
-  using Task::Task;
+  CollectiveTask(Member& member, const ccl::Call& call);
+
+  static void RunAlone(Member& member, const ccl::Call& call);
 
   int Awaited() override;
   std::vector<int> Absent() override;
@@ -35,12 +37,11 @@ class CollectiveTask final : public Task {
   void ReclaimNextPlace() const;
 
   std::size_t piece_bytes() const;
+  bool Stages() const;
   std::byte* Staged(int from, int to, std::uint64_t post) const;
   void PostPiece();
   void TakePiece() const;
 
-  std::size_t slice_bytes() const;
-  std::size_t SliceBytes(int rank) const;
   void PostSlices();
   void ReduceSlice();
   void TakeSlices() const;
@@ -49,6 +50,11 @@ class CollectiveTask final : public Task {
   void PullBlocks() const;
   void ReduceDirectly() const;
 
+  const ccl::CollectiveTraits& traits_;
+  int rank_;
+  int ranks_;
+  // The bytes in a block.
+  std::size_t block_;
   Round round_ = Round::kNone;
   bool agreed_ = false;
   // Ranks below this have posted the round.

@@ -93,7 +93,9 @@ bool TryAdvance(Task& task) {
   return false;
 }
 
-void FailAll(std::span<Task* const> tasks) noexcept {
+}  // namespace
+
+void Abandon(std::span<Task* const> tasks) noexcept {
   for (Task* task : tasks) {
     std::array<char, 64> reason{};
     std::snprintf(reason.data(), reason.size(), "rank %d was interrupted, or failed, in a call",
@@ -103,13 +105,17 @@ void FailAll(std::span<Task* const> tasks) noexcept {
   for (Task* task : tasks) task->member().AwaitPeerAccesses();
 }
 
-}  // namespace
-
 void Drive(std::span<Task*> tasks) {
+  for (const Task* task : tasks) {
+    if (!task->member().HasFailed()) continue;
+    Abandon(tasks);
+    task->member().ThrowFailure();
+  }
+  DriveOn(tasks);
+}
+
+void DriveOn(std::span<Task*> tasks) {
   try {
-    for (Task* task : tasks) {
-      if (task->member().HasFailed()) task->member().ThrowFailure();
-    }
     while (!tasks.empty()) {
       bool moved = false;
       for (std::size_t i = 0; i < tasks.size();) {
@@ -126,7 +132,7 @@ void Drive(std::span<Task*> tasks) {
       if (!moved) AwaitAny(tasks);
     }
   } catch (...) {
-    FailAll(tasks);
+    Abandon(tasks);
     throw;
   }
 }

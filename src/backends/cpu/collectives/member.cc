@@ -2,11 +2,10 @@
 
 #include <sys/uio.h>
 
-#include <cstring>
 #include <random>
 #include <thread>
 
-#include "backends/cpu/thread_pool.h"
+#include "backends/cpu/collectives/copies.h"
 #include "runtime/fork_count.h"
 
 namespace infini::cpu {
@@ -50,7 +49,7 @@ Member::~Member() {
 // Containers and ptrace restrictions often forbid reading another process.
 void Member::ProbePeers() {
   pids_.assign(ranks(), 0);
-  bool readable = true;
+  bool readable = tuning_.reads_processes;
   for (int peer = 0; peer < ranks(); ++peer) {
     if (IsLocal(peer)) continue;
     pids_[peer] = presence_->Find(peer).value_or(0);
@@ -119,15 +118,6 @@ void Member::Pull(int peer, std::byte* to, const std::byte* from, std::size_t si
   }
   // A peer whose call has failed may have reused its buffer meanwhile.
   if (HasFailed()) ThrowFailure();
-}
-
-void CopyBytes(std::byte* to, const std::byte* from, std::size_t size) {
-  constexpr std::size_t kLeastShared = std::size_t{1} << 20;
-  if (to == from || size == 0) return;
-  if (size < kLeastShared || ThreadCount() == 1) return void(std::memcpy(to, from, size));
-  ParallelFor(static_cast<std::int64_t>(size), 1, [=](std::int64_t begin, std::int64_t end) {
-    std::memcpy(to + begin, from + begin, end - begin);
-  });
 }
 
 }  // namespace infini::cpu

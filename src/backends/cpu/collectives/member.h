@@ -7,6 +7,7 @@
 
 #include "backends/cpu/collectives/presence.h"
 #include "backends/cpu/collectives/segment.h"
+#include "backends/cpu/collectives/tuning.h"
 
 namespace infini::cpu {
 
@@ -25,12 +26,13 @@ class Member {
   const Segment& segment() const { return *segment_; }
   Seat& seat() const { return segment_->seat(rank_); }
   std::chrono::duration<double> timeout() const { return timeout_; }
+  const Tuning& tuning() const { return tuning_; }
 
   // Learning about the others takes two steps, each after all ranks have done the one before.
   void ProbePeers();
   void LearnReach();
 
-  // Whether all ranks are threads of one process; and whether all can at least read each other.
+  // Whether all ranks are threads of one process; and whether all at least read each other.
   bool shares_addresses() const { return shares_addresses_; }
   bool reads_peers() const { return reads_peers_; }
   bool IsLocal(int peer) const { return segment_->seat(peer).process == seat().process; }
@@ -80,14 +82,12 @@ class Member {
   std::shared_ptr<Presence> presence_;
   int rank_;
   std::chrono::duration<double> timeout_;
+  Tuning tuning_ = CurrentTuning();
   std::vector<pid_t> pids_;
   bool shares_addresses_;
   bool reads_peers_;
   int fork_count_;
   std::once_flag failing_;
 };
-
-// Copies on the calling thread's share of the threads.
-void CopyBytes(std::byte* to, const std::byte* from, std::size_t size);
 
 }  // namespace infini::cpu

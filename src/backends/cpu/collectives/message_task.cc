@@ -1,7 +1,8 @@
 #include "backends/cpu/collectives/message_task.h"
 
 #include <algorithm>
-#include <cstring>
+
+#include "backends/cpu/collectives/copies.h"
 
 namespace infini::cpu {
 namespace {
@@ -20,8 +21,13 @@ MessageTask::MessageTask(Member& member, const ccl::Call& call)
       to_(sending_ ? signature().peer : member.rank()),
       channel_(member.segment().channel(from_, to_)),
       size_(signature().block_bytes()),
-      route_(size_ <= sizeof(Post::data) ? Route::kPost : Route::kRing) {
+      route_(size_ <= member.segment().slot_bytes() ? Route::kPost : Route::kRing) {
   if (member.shares_addresses() && size_ >= kLeastDirect) route_ = Route::kDirect;
+}
+
+[[gnu::flatten]] void MessageTask::RunAlone(Member& member, const ccl::Call& call) {
+  MessageTask task(member, call);
+  DriveAlone(task);
 }
 
 int MessageTask::Awaited() {
@@ -44,14 +50,20 @@ void MessageTask::Start() {
   origin_ = (sending_ ? channel_.written : channel_.consumed).load(std::memory_order_relaxed);
   Post& post = (sending_ ? channel_.sends : channel_.receives)[number_ % 2];
   post.signature = signature();
-  post.buffers = {send(), recv()};
+  if (route_ == Route::kDirect) post.buffers = {send(), recv()};
   if (sending_ && route_ == Route::kPost) {
-    CopyBytes(post.data.data(), send(), size_);
+    CopyBytes(Enclosure(), send(), size_);
     moved_ = size_;
   }
   // The first piece goes ahead of the post, so that the receiver finds both at once.
   if (sending_ && route_ == Route::kRing) Move(Available());
   member().Publish(post, number_);
+}
+
+// The two places alternate: a receiver that has posted for one message has read the one before.
+std::byte* MessageTask::Enclosure() const {
+  return size_ <= sizeof(Post::data) ? channel_.sends[number_ % 2].data.data()
+                                     : member().segment().slot(from_, to_, number_);
 }
 
 bool MessageTask::CanCheck() const {
@@ -87,7 +99,7 @@ void MessageTask::Move(std::size_t size) {
   if (route_ == Route::kRing) {
     sending_ ? CopyBytes(place, send() + moved_, size) : CopyBytes(recv() + moved_, place, size);
   } else if (route_ == Route::kPost) {
-    CopyBytes(recv(), sent.data.data(), size);
+    CopyBytes(recv(), Enclosure(), size);
   } else if (!sending_) {
     member().WithPeerBuffers([&] { member().Pull(from_, recv(), sent.buffers.send, size); });
   }

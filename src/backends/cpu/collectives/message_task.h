@@ -5,11 +5,13 @@
 namespace infini::cpu {
 
 // A send or a receive. Each end posts what it expects and compares the other's post, so a
-// disagreement fails both. The data goes in the sender's post, through the channel's ring, or
+// disagreement fails both. The data goes with the sender's post, through the channel's ring, or
 // straight from the sender's buffer.
 class MessageTask final : public Task {
  public:
   MessageTask(Member& member, const ccl::Call& call);
+
+  static void RunAlone(Member& member, const ccl::Call& call);
 
   int Awaited() override;
   void Advance() override;
@@ -23,6 +25,8 @@ class MessageTask final : public Task {
   // Bytes that can move now.
   std::size_t Available() const;
   void Move(std::size_t size);
+  // Where the data is that goes with the post.
+  std::byte* Enclosure() const;
 
   bool sending_;
   int from_;

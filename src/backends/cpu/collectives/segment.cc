@@ -10,7 +10,7 @@
 namespace infini::cpu {
 namespace {
 
-static_assert(offsetof(Post, data) + sizeof(Post::data) == 64);
+static_assert(offsetof(Post, data) + sizeof(Post::data) == kApart);
 
 constexpr std::size_t kPage = 4096;
 
@@ -30,7 +30,7 @@ std::size_t ChannelsOffset(std::size_t ranks) {
 }  // namespace
 
 std::size_t Segment::BytesFor(int ranks) {
-  return ChannelsOffset(ranks) + (sizeof(Channel) + RingBytes(ranks)) * ranks * ranks;
+  return ChannelsOffset(ranks) + ChannelBytes(RingBytes(ranks)) * ranks * ranks;
 }
 
 Segment::Segment(int ranks, int file) : ranks_(ranks), ring_bytes_(RingBytes(ranks)) {

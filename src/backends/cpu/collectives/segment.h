@@ -7,7 +7,6 @@
 #include <cstdint>
 
 #include "backends/cpu/waiting.h"
-#include "ccl/checks.h"
 #include "ccl/transport.h"
 
 namespace infini::cpu {
@@ -15,7 +14,7 @@ namespace infini::cpu {
 // Processors fetch cache lines in pairs, so data with different writers is kept this far apart.
 inline constexpr std::size_t kApart = 128;
 
-// A rank's word to others, in one cache line: what it is doing, and a little data.
+// A rank's word to others, in a pair of cache lines: what it is doing, and a little data.
 struct alignas(kApart) Post {
   // Where a rank's own buffers are, for peers that can reach them.
   struct Buffers {
@@ -26,8 +25,10 @@ struct alignas(kApart) Post {
   // Written last. Posts are numbered from 1, and alternate between two places.
   std::atomic<std::uint64_t> number;
   ccl::Signature signature;
-  Buffers buffers;
-  alignas(8) std::array<std::byte, 24> data;
+  union {
+    Buffers buffers;
+    std::array<std::byte, 104> data;
+  };
 };
 using Posts = std::array<Post, 2>;
 
@@ -91,6 +92,7 @@ class Segment {
 
   int ranks() const { return ranks_; }
   std::size_t ring_bytes() const { return ring_bytes_; }
+  std::size_t slot_bytes() const { return ring_bytes_ / kSlotsInRing; }
 
   Header& header() const { return *reinterpret_cast<Header*>(base_); }
   Seat& seat(int rank) const { return reinterpret_cast<Seat*>(base_ + sizeof(Header))[rank]; }
@@ -99,13 +101,23 @@ class Segment {
   }
   Channel& channel(int from, int to) const {
     const std::size_t number = static_cast<std::size_t>(from) * ranks_ + to;
-    return *reinterpret_cast<Channel*>(channels_ + number * (sizeof(Channel) + ring_bytes_));
+    return *reinterpret_cast<Channel*>(channels_ + number * ChannelBytes(ring_bytes_));
   }
   std::byte* ring(int from, int to) const {
     return reinterpret_cast<std::byte*>(&channel(from, to) + 1);
   }
+  // Each channel has two, for messages that go along with their posts.
+  std::byte* slot(int from, int to, std::uint64_t post) const {
+    return ring(from, to) + ring_bytes_ + post % 2 * slot_bytes();
+  }
 
  private:
+  static constexpr std::size_t kSlotsInRing = 16;
+
+  static std::size_t ChannelBytes(std::size_t ring_bytes) {
+    return sizeof(Channel) + ring_bytes + 2 * (ring_bytes / kSlotsInRing);
+  }
+
   int ranks_;
   std::size_t ring_bytes_;
   std::byte* base_ = nullptr;

@@ -16,13 +16,6 @@ namespace {
 
 using ccl::Call;
 
-template <typename Kind>
-void RunAlone(Member& member, const Call& call) {
-  Kind task(member, call);
-  Task* pending = &task;
-  Drive({&pending, 1});
-}
-
 class SharedMemoryEndpoint final : public ccl::Endpoint {
  public:
   SharedMemoryEndpoint(std::shared_ptr<Segment> segment, std::shared_ptr<Presence> presence,
@@ -54,8 +47,8 @@ class SharedMemoryEndpoint final : public ccl::Endpoint {
 
   void Run(const Call& call) override {
     if (threads_) threads_->Adopt();
-    call.signature.IsMessage() ? RunAlone<MessageTask>(member_, call)
-                               : RunAlone<CollectiveTask>(member_, call);
+    call.signature.IsMessage() ? MessageTask::RunAlone(member_, call)
+                               : CollectiveTask::RunAlone(member_, call);
   }
 
   void Abort() override {

@@ -35,8 +35,8 @@ class Task {
 
   void Finish() { done_ = true; }
 
-  [[noreturn]] void FailToAgree(int rank, const ccl::Signature& call, int other_rank,
-                                const ccl::Signature& other_call) const {
+  [[noreturn, gnu::noinline]] void FailToAgree(int rank, const ccl::Signature& call, int other_rank,
+                                               const ccl::Signature& other_call) const {
     member_.Fail(infinicclInvalidUsage,
                  Concat("ranks disagree: rank ", rank, " called ", call.ToString(), ", but rank ",
                         other_rank, " called ", other_call.ToString()));
@@ -52,5 +52,29 @@ class Task {
 // Runs the tasks, and those that follow them, to their ends; it uses up `tasks`. On any failure,
 // the groups of all unfinished ones are failed.
 void Drive(std::span<Task*> tasks);
+
+// The same for tasks under way, which may finish though their group has failed since.
+void DriveOn(std::span<Task*> tasks);
+
+// Fails the groups of tasks that will go no further, and waits until peers leave their buffers.
+void Abandon(std::span<Task* const> tasks) noexcept;
+
+// Drives one task. Its first steps, in which most short calls end, need no virtual call.
+template <typename Kind>
+void DriveAlone(Kind& task) {
+  constexpr int kSteps = 16;
+  Task* pending = &task;
+  if (task.member().HasFailed()) return Drive({&pending, 1});
+  try {
+    for (int step = 0; step < kSteps; ++step) {
+      task.Awaited() < 0 ? task.Advance() : Pause();
+      if (task.done()) return;
+    }
+  } catch (...) {
+    Abandon({&pending, 1});
+    throw;
+  }
+  DriveOn({&pending, 1});
+}
 
 }  // namespace infini::cpu
