@@ -39,7 +39,7 @@ def run(standin):
 def copy_checkout(folder):
     for name in ("cmake", "include", "python", "src"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("CMakeLists.txt", "pyproject.toml", "README.md"):
+    for name in ("CMakeLists.txt", "pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, folder)
     return folder
 
