@@ -1,21 +1,12 @@
 #include "backends/cpu/collectives/tuning.h"
 
+#include "backends/cpu/isa.h"
+
 namespace infini::cpu {
-namespace {
-
-bool IsAmd() {
-#ifdef __x86_64__
-  return __builtin_cpu_is("amd");
-#else
-  return false;
-#endif
-}
-
-}  // namespace
 
 // Both gain on Intel's Ice Lake, and lose on AMD's Zen 5.
 Tuning& CurrentTuning() {
-  static Tuning tuning{.reads_processes = !IsAmd(), .reclaims_lines = !IsAmd()};
+  static Tuning tuning{.reads_processes = !ProcessorIsAmd(), .reclaims_lines = !ProcessorIsAmd()};
   return tuning;
 }
 
