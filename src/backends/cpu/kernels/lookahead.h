@@ -7,11 +7,14 @@
 
 namespace infini::cpu {
 
-// Brings the line `bytes` past `base`, which need not be valid memory, to the level-2 cache.
+enum class Cache : std::uint8_t { kLevel1, kLevel2 };
+
+// Brings the line `bytes` past `base`, which need not be valid memory, to that cache.
+template <Cache kCache = Cache::kLevel2>
 INFINI_INLINE void Prefetch(const void* base, Index bytes) {
   const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(base) + bytes;
   // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave its array.
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, kCache == Cache::kLevel1 ? 3 : 2);
 }
 
 // Prefetches a block over a number of turns, a few lines each: a burst would stall other loads.

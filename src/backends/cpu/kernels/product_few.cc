@@ -29,7 +29,8 @@ Matrix WidenPadded(const Matrix& x, Index rows, LocalMemory& memory) {
 }
 
 // Adds the dot of each row of `x` with each of `y` to `sums [kRows, y.rows]`.
-template <typename T, int kRows, int kStreams = std::min(4, (kRegisters - 1) / (kRows + 1))>
+template <typename T, int kRows, int kStreams = std::min(4, (kRegisters - 1) / (kRows + 1)),
+          Cache kCache = Cache::kLevel2>
 void DotRows(const Matrix& x, const Matrix& y, float* sums) {
   constexpr Index kLine = kCacheLine / sizeof(T);
   const auto* inputs = reinterpret_cast<const float*>(x.data);
@@ -61,7 +62,7 @@ void DotRows(const Matrix& x, const Matrix& y, float* sums) {
     for (; k + kLine <= depth; k += kLine) {
       const Index upcoming = k + ahead + (k + ahead < depth ? 0 : gap);
       INFINI_UNROLL
-      for (int s = 0; s < kStreams; ++s) Prefetch(streams[s], upcoming * Index{sizeof(T)});
+      for (int s = 0; s < kStreams; ++s) Prefetch<kCache>(streams[s], upcoming * Index{sizeof(T)});
       INFINI_UNROLL
       for (Index i = 0; i < kLine; i += kLanes) step(k + i, WholeVector());
     }
@@ -105,8 +106,8 @@ void MultiplyFewByDenseRows(const Product& product) {
   const auto rows = static_cast<Index>(std::bit_ceil(static_cast<std::size_t>(product.x.rows)));
   const Matrix x = WidenPadded(product.x, rows, shared);
   const auto dot = rt::VisitFloat(product.y.dtype, [&]<typename T>(T) {
-    // Memory gives Intel's cores most with eight streams, and AMD's with four.
-    if (rows == 1) return ProcessorIsAmd() ? DotRows<T, 1> : DotRows<T, 1, 8>;
+    // AMD's cores read fastest with fewer streams, fetched nearer, than Intel's.
+    if (rows == 1) return ProcessorIsAmd() ? DotRows<T, 1, 4, Cache::kLevel1> : DotRows<T, 1, 8>;
     if (rows == 2) return DotRows<T, 2>;
     return rows == 4 ? DotRows<T, 4> : DotRows<T, kFewRows>;
   });

@@ -6,6 +6,7 @@
 #include <bit>
 #include <utility>
 
+#include "backends/cpu/kernels/lookahead.h"
 #include "backends/cpu/kernels/quantized_dot.h"
 #include "backends/cpu/kernels/registration.h"
 #include "backends/cpu/kernels/transpose.h"
@@ -88,12 +89,6 @@ void RoundTile(const Tensor& input, Index first_row, Index height, int excess, I
   }
 }
 
-// As `Prefetch` in lookahead.h, but to the level-1 cache.
-INFINI_INLINE void PrefetchNear(const char* base, Index bytes) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave its array.
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + bytes));
-}
-
 // One call, as its threads see it.
 struct Job {
   const Tensor& input;
@@ -139,7 +134,7 @@ INFINI_INLINE void MultiplyTile(const InputGroup* inputs, const char* const* str
     INFINI_UNROLL
     for (Index line = 0; line < kBytes; line += kCacheLine) {
       INFINI_UNROLL
-      for (int s = 0; s < kStrips; ++s) PrefetchNear(strips[s], offset + line + kAhead);
+      for (int s = 0; s < kStrips; ++s) Prefetch<Cache::kLevel1>(strips[s], offset + line + kAhead);
     }
     Dots dots[kStrips * kRows];
     INFINI_UNROLL
