@@ -34,8 +34,11 @@ test-full:
 	$(MAKE) test PYTEST_ARGS="--full $(PYTEST_ARGS)"
 	$(MAKE) test-opinfo OPINFO_ARGS=--full
 
+# PyTorch's libraries choose kernels by processor, and which call crashes may depend on the kernel.
+OPINFO_ISA ?= ATEN_CPU_CAPABILITY=default MKL_CBWR=COMPATIBLE ONEDNN_MAX_CPU_ISA=SSE41 \
+  FBGEMM_ENABLE_INSTRUCTIONS=AVX2
 test-opinfo: $(VENV)/.test-group build
-	PYTHONPATH=tests TORCH_CPP_LOG_LEVEL=ERROR python -m opinfo $(OPINFO_ARGS)
+	$(OPINFO_ISA) PYTHONPATH=tests TORCH_CPP_LOG_LEVEL=ERROR python -m opinfo $(OPINFO_ARGS)
 
 # These files are not named test_*.py, which keeps whole builds out of `make test`.
 test-install: $(VENV)/.install-group
