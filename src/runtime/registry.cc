@@ -54,11 +54,19 @@ void Load(std::string_view name, Entry& entry) {
   }
 }
 
+std::vector<std::string_view> InstalledPlatforms() {
+  std::vector<std::string_view> names;
+  for (const PlatformNames& each : kPlatforms) {
+    if (IsInstalled(each.platform)) names.push_back(each.platform);
+  }
+  return names;
+}
+
 const Backend& LoadPlatformBackend(Device::Type type) {
   const BackendStatus& status = TryLoadBackend(Device::StringFromType(type));
   if (!status.installed) {
     FailValue("device ", type,
-              " is not built in; this installation has: ", Join(InstalledBackends()));
+              " is not built in; this installation has: ", Join(InstalledPlatforms()));
   }
   if (status.backend == nullptr) {
     Fail(Error::Kind::kRuntime, "the ", type, " backend could not be loaded: ", status.error);

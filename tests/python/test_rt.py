@@ -8,7 +8,8 @@ import infini
 import numpy as np
 import pytest
 import torch
-from infini import rt
+from infini import _core, rt
+from support.platforms import TORCH_DEVICE_TYPES
 
 
 def test_a_new_tensor_is_zeros(device):
@@ -46,6 +47,14 @@ def test_a_dtype_has_several_spellings(dtype):
 def test_a_wrong_tensor_is_refused(arguments, error, message):
     with pytest.raises(error, match=message):
         rt.Tensor(*arguments)
+
+
+def test_the_error_for_an_absent_platform_lists_the_installed_ones():
+    with pytest.raises(ValueError, match="thead is not built in") as error:
+        rt.Tensor(1, device="thead")
+    installed = {each["name"] for each in _core.backends() if each["installed"]}
+    listed = str(error.value).rpartition("has: ")[2].split(", ")
+    assert listed == [platform for platform in TORCH_DEVICE_TYPES if platform in installed]
 
 
 @pytest.mark.parametrize("dtype", [None, "int32"])
