@@ -106,10 +106,10 @@ class Reader {
 }  // namespace
 
 void WeightStore::Plan(Tensor& tensor, const Tensor::Shape& shape, std::vector<Piece> pieces) {
-  // Only f32 activations can meet weights of another type.
+  // Only f32 activations can meet weights of another type, which the device must have.
   const DataType stored = pieces.front().stored.dtype;
   const bool as_stored =
-      activations_ == DataType::kFloat32 &&
+      activations_ == DataType::kFloat32 && std::ranges::count(device_dtypes_, stored) != 0 &&
       std::ranges::all_of(pieces, [&](const Piece& piece) { return piece.stored.dtype == stored; });
   tensor = Tensor(nullptr, shape, as_stored ? stored : activations_, queue_.device());
   entries_.push_back({&tensor, std::move(pieces)});

@@ -21,7 +21,9 @@ class WeightStore {
   };
 
   WeightStore(const Queue& queue, DataType activations)
-      : queue_(queue), activations_(activations) {}
+      : queue_(queue),
+        activations_(activations),
+        device_dtypes_(rt::GetCapabilities(queue.device()).dtypes) {}
 
   // `Allocate` will point `tensor` at the pieces, stacked, and followed by zeros if `shape` has
   // more rows than they do.
@@ -44,6 +46,7 @@ class WeightStore {
 
   const Queue& queue_;
   DataType activations_;
+  std::vector<DataType> device_dtypes_;
   std::vector<Entry> entries_;
   Buffer memory_;
 };

@@ -119,6 +119,9 @@ cnnlStatus_t Measure(const char* function, cnnlHandle_t handle, size_t* size,
 Array Operands::Strided(const Tensor& tensor, Types types) const {
   Array array = Described(tensor.desc, tensor.name);
   RequireType(array, tensor.name, types);
+  if (array.type == Type::kBF16 && !cnrt::HasBFloat16()) {
+    throw Refusal(CNNL_STATUS_NOT_SUPPORTED, "this model has no bfloat16");
+  }
   if (tensor.data == nullptr) Refuse(tensor.name, "has no data");
   if (reinterpret_cast<uintptr_t>(tensor.data) % SizeOf(array.type) != 0) {
     Refuse(tensor.name, "must be aligned to its elements");

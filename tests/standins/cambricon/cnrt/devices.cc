@@ -18,7 +18,14 @@ void RequireDevice(int device) {
   Require(device >= 0 && device < DeviceCount(), cnrtErrorDeviceInvalid, "no such device");
 }
 
+std::string_view Model() {
+  const char* chosen = std::getenv("STANDIN_MLU");
+  return chosen == nullptr ? "MLU590" : chosen;
+}
+
 }  // namespace
+
+bool HasBFloat16() { return Model() >= "MLU500"; }
 
 cnrtRet_t Entry(const char* name, const std::function<void()>& body) {
   const auto code = static_cast<cnrtRet_t>(Call(name, body));
@@ -74,14 +81,11 @@ cnrtRet_t cnrtGetDeviceCount(unsigned int* count) {
   });
 }
 
-// STANDIN_MLU names the model. Those before the 500 series have no bfloat16.
 cnrtRet_t cnrtGetDeviceProperties(cnrtDeviceProp_t* properties, int device) {
   return Entry(__func__, [&] {
     RequireDevice(device);
-    const char* chosen = std::getenv("STANDIN_MLU");
-    const std::string_view name = chosen == nullptr ? "MLU590" : chosen;
-    Out(properties) = {.name = {}, .BF16ComputingSupported = name >= "MLU500" ? 1 : 0};
-    name.copy(properties->name, sizeof(properties->name) - 1);
+    Out(properties) = {.name = {}, .BF16ComputingSupported = HasBFloat16() ? 1 : 0};
+    Model().copy(properties->name, sizeof(properties->name) - 1);
   });
 }
 

@@ -10,6 +10,9 @@
 
 namespace standin::cnrt {
 
+// STANDIN_MLU names the model. Those before the 500 series have none.
+bool HasBFloat16();
+
 int CurrentDevice();
 int DeviceOfQueue(cnrtQueue_t queue);
 
