@@ -1,11 +1,13 @@
 // The binary interface of DLPack 1.3, as far as it is used here, and its mapping to our types.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 
 #include "infini/rt/data_type.h"
 #include "infini/rt/device.h"
+#include "runtime/platforms.h"
 
 namespace infini::python::dlpack {
 
@@ -141,18 +143,10 @@ inline std::optional<rt::Device> FromDlpack(Device device) {
 
 // As each platform's PyTorch reports it.
 constexpr Device ToDlpack(rt::Device device) {
-  switch (device.type()) {
-    case rt::Device::Type::kCpu:
-      return {DeviceType::kCpu, 0};
-    case rt::Device::Type::kHygon:
-      return {DeviceType::kRocm, device.index()};
-    case rt::Device::Type::kAscend:
-    case rt::Device::Type::kCambricon:
-    case rt::Device::Type::kMoore:
-      return {DeviceType::kExtension, device.index()};
-    default:
-      return {DeviceType::kCuda, device.index()};
-  }
+  if (device.type() == rt::Device::Type::kCpu) return {DeviceType::kCpu, 0};
+  if (device.type() == rt::Device::Type::kHygon) return {DeviceType::kRocm, device.index()};
+  const bool is_cuda = rt::kPlatforms[static_cast<std::size_t>(device.type())].torch == "cuda";
+  return {is_cuda ? DeviceType::kCuda : DeviceType::kExtension, device.index()};
 }
 
 }  // namespace infini::python::dlpack

@@ -57,6 +57,11 @@ def test_the_error_for_an_absent_platform_lists_the_installed_ones():
     assert listed == [platform for platform in TORCH_DEVICE_TYPES if platform in installed]
 
 
+def test_dlpack_names_the_device_as_the_platform_s_pytorch_does(device):
+    codes = {"cpu": 1, "hygon": 10, "ascend": 12, "cambricon": 12, "moore": 12}
+    assert rt.Tensor(1, device=device).__dlpack_device__() == (codes.get(device, 2), 0)
+
+
 @pytest.mark.parametrize("dtype", [None, "int32"])
 @pytest.mark.parametrize("index", [..., np.s_[::-1, ::2], np.s_[:0], np.s_[1, 1, ...]], ids=str)
 def test_to_makes_a_contiguous_copy(device, index, dtype):
