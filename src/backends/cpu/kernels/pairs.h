@@ -32,10 +32,11 @@ INFINI_INLINE std::array<Vec, 2> LoadPair(const T* from) {
   }
 }
 
-template <typename T>
+template <Cache kCache = Cache::kLevel2, typename T>
 INFINI_INLINE void PrefetchPair(const T* row, Index offset) {
-  Prefetch(row, offset * Index{sizeof(T)});
-  if constexpr (kPair * sizeof(T) > kCacheLine) Prefetch(row, (offset + kLanes) * Index{sizeof(T)});
+  Prefetch<kCache>(row, offset * Index{sizeof(T)});
+  if constexpr (kPair * sizeof(T) > kCacheLine)
+    Prefetch<kCache>(row, (offset + kLanes) * Index{sizeof(T)});
 }
 
 namespace detail {

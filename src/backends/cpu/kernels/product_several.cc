@@ -65,6 +65,7 @@ class SeveralRows {
  private:
   static constexpr Index kRows = kVectors * kLanes / kGroup;
   static constexpr int kSteps = kPair / kGroup;
+  static constexpr bool kWidens = !std::is_same_v<T, float>;
   using Sums = Tile<kStreams, kVectors>;
 
   // To `[depth / kGroup, kRows, kGroup]`, with zeros past the last row and column.
@@ -107,31 +108,37 @@ class SeveralRows {
     }
   }
 
-  INFINI_INLINE static void Step(Sums& tile, const float* chunk, const float* panel, int step) {
+  // `chunk_of(s)` is the current chunk of stream `s`, as f32.
+  template <typename ChunkOf>
+  INFINI_INLINE static void Step(Sums& tile, ChunkOf chunk_of, const float* panel, int step) {
     Vec factors[kVectors];
     INFINI_UNROLL
     for (int v = 0; v < kVectors; ++v)
       factors[v] = InRegister(Load(panel + (step * kVectors + v) * kLanes));
     INFINI_UNROLL
     for (int s = 0; s < kStreams; ++s) {
-      const Vec weights = Repeat<kGroup>(chunk + s * kPair + step * kGroup);
+      const Vec weights = Repeat<kGroup>(chunk_of(s) + step * kGroup);
       INFINI_UNROLL
       for (int v = 0; v < kVectors; ++v) tile.sums[s][v] += weights * factors[v];
     }
   }
 
-  // The streams' next chunks are widened during the arithmetic on the current ones.
+  // f32 is read where it lies. Otherwise the streams' next chunks are widened during the arithmetic
+  // on the current ones.
   [[gnu::noinline]] static void Dot(const T* const* streams, Index depth, Index gap,
                                     const float* panel, float* lanes) {
     alignas(kCacheLine) float chunks[2][kStreams * kPair];
     float* current = chunks[0];
     float* next = chunks[1];
+    const auto widened = [&](int s) { return current + s * kPair; };
     const Index whole = depth / kPair * kPair;
     // Near the end of a row, the look ahead moves on to the next.
     const Index ahead = std::min<Index>(depth, 1024 / sizeof(T));
     Sums tile;
     tile.Clear();
-    for (int s = 0; s < kStreams && whole > 0; ++s) WidenPair(streams[s], current + s * kPair);
+    if (kWidens && whole > 0) {
+      for (int s = 0; s < kStreams; ++s) WidenPair(streams[s], current + s * kPair);
+    }
     for (Index k = 0; k < whole; k += kPair, panel += kPair * kRows, std::swap(current, next)) {
       const Index following = std::min(k + kPair, whole - kPair);
       const Index upcoming = k + ahead + (k + ahead < depth ? 0 : gap);
@@ -139,10 +146,14 @@ class SeveralRows {
       for (int step = 0; step < kSteps; ++step) {
         INFINI_UNROLL
         for (int s = step * kStreams / kSteps; s < (step + 1) * kStreams / kSteps; ++s) {
-          PrefetchPair(streams[s], upcoming);
-          WidenPair(streams[s] + following, next + s * kPair);
+          PrefetchPair<kWidens ? Cache::kLevel2 : Cache::kLevel1>(streams[s], upcoming);
+          if (kWidens) WidenPair(streams[s] + following, next + s * kPair);
         }
-        Step(tile, current, panel, step);
+        if constexpr (kWidens) {
+          Step(tile, widened, panel, step);
+        } else {
+          Step(tile, [=](int s) { return streams[s] + k; }, panel, step);
+        }
       }
     }
     if (whole < depth) {
@@ -152,7 +163,7 @@ class SeveralRows {
         WidenPair(tail, current + s * kPair);
       }
       INFINI_NO_UNROLL
-      for (int step = 0; step < kSteps; ++step) Step(tile, current, panel, step);
+      for (int step = 0; step < kSteps; ++step) Step(tile, widened, panel, step);
     }
     tile.StoreTo(lanes, kRows * kGroup);
   }
