@@ -38,7 +38,7 @@ void MultiplyFewByDenseRows(const Product& product);
 void MultiplyFewByDenseColumns(const Product& product);
 
 // The same for an `x` of up to this many, where arithmetic takes as long as memory, or longer.
-inline constexpr Index kSeveralRows = kRegisters == 32 ? 2 * kLanes : kLanes;
+inline constexpr Index kSeveralRows = kRegisters == 32 ? 5 * kLanes / 2 : kLanes;
 // With less depth, adding up each row's lanes costs more than they save.
 inline constexpr Index kLeastDepthOfSeveral = 256;
 void MultiplySeveralByDenseRows(const Product& product);

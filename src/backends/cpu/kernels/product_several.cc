@@ -177,8 +177,10 @@ void MultiplyInGroups(const Product& product) {
     SeveralRows<T, 4, 8, 2>::Multiply(product);
   } else if (product.x.rows * kGroup <= 3 * kLanes) {
     SeveralRows<T, kGroup, 8, 3>::Multiply(product);
-  } else {
+  } else if (product.x.rows * kGroup <= 4 * kLanes) {
     SeveralRows<T, kGroup, 6, 4>::Multiply(product);
+  } else {
+    SeveralRows<T, 2, 5, 5>::Multiply(product);
   }
 }
 
@@ -187,7 +189,7 @@ void MultiplyInGroups(const Product& product) {
 void MultiplySeveralByDenseRows(const Product& product) {
   rt::VisitFloat(product.y.dtype, [&]<typename T>(T) {
     if constexpr (kLanes == 16) {
-      if (product.x.rows <= kSeveralRows / 2) return MultiplyInGroups<T, 4>(product);
+      if (product.x.rows <= kLanes) return MultiplyInGroups<T, 4>(product);
     }
     MultiplyInGroups<T, 2>(product);
   });
