@@ -16,8 +16,8 @@ def _rates(subjects: list[Subject], selected: Selected, effort: Effort) -> list[
         (subject, weights, work)
         for subject in subjects
         for weights in peer.FORMATS
-        for work in (speed.PREFILL, speed.DECODE, speed.LONG_DECODE)
-        if (work != speed.LONG_DECODE or weights == "bf16")
+        for work in (speed.PREFILL, speed.DECODE, *speed.OPTIONS)
+        if (work not in speed.OPTIONS or weights == "bf16")
         and selected(f"{subject.name} {weights} {work}")
     ]
     for subject in dict.fromkeys(subject for subject, _, _ in cases):

@@ -35,9 +35,9 @@ class Subject:
     def ours(self, weights: str) -> Model:
         return self.load(weights)
 
-    def load(self, weights: str, kv_dtype: str | None = None) -> Model:
+    def load(self, weights: str, dtype: str | None = None, kv_dtype: str | None = None) -> Model:
         quantize = None if weights == "bf16" else weights
-        return Model.load(self.source, quantize=quantize, kv_dtype=kv_dtype)
+        return Model.load(self.source, quantize=quantize, dtype=dtype, kv_dtype=kv_dtype)
 
     def gguf(self, weights: str, excerpt: bool = False) -> Path:
         path = self.cache / f"{self.name}-{peer.FORMATS[weights]}{'-excerpt' * excerpt}.gguf"

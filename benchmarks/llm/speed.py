@@ -13,11 +13,15 @@ from .models import LARGE, SMALL, Subject
 from .turns import Effort, Ours, Workload, tokens_per_second
 
 PREFILL, DECODE, LONG_DECODE = "Prefill of 512", "Decode of 128", "Decode at 4096, f16 cache"
+BF16_PREFILL = "Prefill of 512, bf16 activations"
 _WORKLOADS = {
     PREFILL: Workload(steps=1, step_tokens=512),
+    BF16_PREFILL: Workload(steps=1, step_tokens=512),
     DECODE: Workload(steps=128),
     LONG_DECODE: Workload(steps=32, context=4096),
 }
+# Work that changes a default of ours, which is done with bf16 weights only.
+OPTIONS = {BF16_PREFILL: {"dtype": "bfloat16"}, LONG_DECODE: {"kv_dtype": "float16"}}
 _TRIAL = Effort(rounds=5, seconds=1.5)
 BATCH = 8
 BATCH_TARGET = 3.0
@@ -41,7 +45,7 @@ class Comparison:
     @property
     def target(self) -> float:
         if self.work != DECODE:
-            return 1.4 if self.work == PREFILL else 1.0
+            return 1.0 if self.work == LONG_DECODE else 1.4
         plain, quantised = {SMALL: (1.3, 1.4), LARGE: (1.2, 1.25)}[self.model]
         return plain if self.weights == "bf16" else quantised
 
@@ -67,7 +71,7 @@ def _best_settings(subject: Subject, weights: str, work: Workload) -> peer.Setti
 def compare(subject: Subject, weights: str, title: str, effort: Effort) -> Comparison:
     work = _WORKLOADS[title]
     settings = _best_settings(subject, weights, work)
-    model = subject.load(weights, "float16") if title == LONG_DECODE else subject.ours(weights)
+    model = subject.load(weights, **OPTIONS[title]) if title in OPTIONS else subject.ours(weights)
     theirs = peer.Peer(subject.gguf(weights), settings, work.length)
     rates, rounds = tokens_per_second({"ours": Ours(model), "theirs": theirs}, work, effort)
     return Comparison(
