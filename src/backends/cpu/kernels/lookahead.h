@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/isa.h"
 #include "backends/cpu/kernels/matrix.h"
 
 namespace infini::cpu {
@@ -16,6 +17,10 @@ INFINI_INLINE void Prefetch(const void* base, Index bytes) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave its array.
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, kCache == Cache::kLevel1 ? 3 : 2);
 }
+
+// Zen 5 reads memory fastest as two streams, fetched far ahead, where Ice Lake wants eight. With
+// narrower vectors, two sums would not keep up with memory.
+inline bool PrefersTwoStreams() { return kLanes == 16 && ProcessorIsAmd(); }
 
 // Prefetches a block over a number of turns, a few lines each: a burst would stall other loads.
 class Lookahead {

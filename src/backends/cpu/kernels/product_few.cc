@@ -30,15 +30,16 @@ Matrix WidenPadded(const Matrix& x, Index rows, LocalMemory& memory) {
 
 // Adds the dot of each row of `x` with each of `y` to `sums [kRows, y.rows]`.
 template <typename T, int kRows, int kStreams = std::min(4, (kRegisters - 1) / (kRows + 1)),
-          Cache kCache = Cache::kLevel2>
+          Index kAheadBytes = (kRows < 8 ? 1024 : 2048), Cache kCache = Cache::kLevel2>
 void DotRows(const Matrix& x, const Matrix& y, float* sums) {
   constexpr Index kLine = kCacheLine / sizeof(T);
   const auto* inputs = reinterpret_cast<const float*>(x.data);
   const Index input_stride = x.row_stride;
   const Index depth = x.columns;
   // Near the end of a row, the look ahead moves on to the next.
-  const Index ahead = std::min<Index>(depth, (kRows < 8 ? 1024 : 2048) / sizeof(T));
   const Index gap = y.row_stride - depth;
+  constexpr Index kAhead = kAheadBytes / sizeof(T);
+  const Index ahead = gap == 0 ? kAhead : std::min(depth, kAhead);
   const Index spacing = CeilDiv(y.rows, kStreams);
   for (Index first = 0; first < spacing; ++first) {
     const T* streams[kStreams];
@@ -106,8 +107,8 @@ void MultiplyFewByDenseRows(const Product& product) {
   const auto rows = static_cast<Index>(std::bit_ceil(static_cast<std::size_t>(product.x.rows)));
   const Matrix x = WidenPadded(product.x, rows, shared);
   const auto dot = rt::VisitFloat(product.y.dtype, [&]<typename T>(T) {
-    // AMD's cores read fastest with fewer streams, fetched nearer, than Intel's.
-    if (rows == 1) return ProcessorIsAmd() ? DotRows<T, 1, 4, Cache::kLevel1> : DotRows<T, 1, 8>;
+    if (rows == 1 && PrefersTwoStreams()) return DotRows<T, 1, 2, 4096, Cache::kLevel1>;
+    if (rows == 1) return ProcessorIsAmd() ? DotRows<T, 1> : DotRows<T, 1, 8>;
     if (rows == 2) return DotRows<T, 2>;
     return rows == 4 ? DotRows<T, 4> : DotRows<T, kFewRows>;
   });

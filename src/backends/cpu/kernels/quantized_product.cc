@@ -170,7 +170,8 @@ struct Span {
   Index end;
 };
 
-// Reads the strips as `kStreams` long streams, since one alone gets far less from memory.
+// Reads the strips as `kStreams` long streams, since on some processors one gets far less from
+// memory.
 template <int kBits, int kRows, int kStreams>
 void MultiplyBlock(const Job& job, const InputGroup* inputs, Span tiles, Span strips) {
   const Index strip_bytes = job.groups * PackedGroup<kBits>::kBytes;
@@ -236,6 +237,7 @@ void QuantizedLinear(const ops::PrimitiveQuantizedLinearArgs& args, rt::Launch& 
                 .strips = CeilDiv(Extent(args.out, 1), kLanes)};
   const Index rows = Extent(args.input, 0);
   VisitBits(args.bits, [&]<int kBits>() {
+    if (rows == 1 && PrefersTwoStreams()) return Multiply<kBits, 1, 2>(job);
     if (rows == 1) return Multiply<kBits, 1, kRegisters / 4>(job);
     if (rows <= kRegisters / 8) return Multiply<kBits, kRegisters / 8, 4>(job);
     Multiply<kBits, kRegisters / 4, 2>(job);
