@@ -17,7 +17,9 @@ elseif(NOT GTest_FOUND)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
-add_executable(cpp_tests ${sources})
+# The backend does not export these.
+set(collectives ${PROJECT_SOURCE_DIR}/src/backends/cpu/collectives)
+add_executable(cpp_tests ${sources} ${collectives}/copies.cc ${collectives}/staging_copy.cc)
 target_link_libraries(cpp_tests PRIVATE
   infini_private infinillm infiniccl infiniops infinirt infini-backend-cpu GTest::gtest_main)
 # Optimising the tests would take longer than running them.

@@ -46,7 +46,9 @@ class Sequence : public testing::TestWithParam<int> {
 };
 
 // Even those that do not pay on this processor.
-void UseEveryMeans() { cpu::CurrentTuning() = {.reads_processes = true, .reclaims_lines = true}; }
+void UseEveryMeans() {
+  cpu::CurrentTuning() = {.reads_processes = true, .reclaims_lines = true, .has_far_caches = true};
+}
 
 // As a container does.
 void GiveUpReadingOtherProcesses() {

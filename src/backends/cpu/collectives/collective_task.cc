@@ -1,7 +1,6 @@
 #include "backends/cpu/collectives/collective_task.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "backends/cpu/collectives/copies.h"
@@ -140,7 +139,7 @@ void CollectiveTask::PostPiece() {
   if (Stages()) {
     for (int to = 0; to < (traits_.scatters ? ranks_ : 1); ++to) {
       if (traits_.scatters && to == rank_) continue;
-      std::memcpy(Staged(rank_, to, member().posts + 1), send() + to * block_ + offset_, length_);
+      member().Put(Staged(rank_, to, member().posts + 1), send() + to * block_ + offset_, length_);
     }
   }
   Publish(Round::kPiece);
@@ -160,11 +159,15 @@ void CollectiveTask::TakePiece() const {
     return Reduce({signature().dtype, signature().reduction, member().inputs, {&output, 1}},
                   length_);
   }
-  if (traits_.from_root) return CopyBytes(recv() + offset_, piece_of(signature().peer), length_);
+  const auto take = [&](std::byte* to, int from) {
+    from == rank_ ? CopyBytes(to, piece_of(from), length_)
+                  : member().Get(to, piece_of(from), length_);
+  };
+  if (traits_.from_root) return take(recv() + offset_, signature().peer);
   // The rank's own piece goes first, before another can overwrite it.
   for (int turn = 0, from = rank_; turn < ranks_; ++turn, ++from) {
     if (from == ranks_) from = 0;
-    CopyBytes(recv() + from * block_ + offset_, piece_of(from), length_);
+    take(recv() + from * block_ + offset_, from);
   }
 }
 
@@ -173,8 +176,8 @@ void CollectiveTask::PostSlices() {
   std::byte* stage = member().segment().stage(rank_, member().posts + 1);
   const ccl::Slice own = ccl::SliceOf(length_, rank_, ranks_);
   const std::size_t after = own.offset + own.size;
-  std::memcpy(stage, send() + offset_, own.offset);
-  std::memcpy(stage + after, send() + offset_ + after, length_ - after);
+  member().Put(stage, send() + offset_, own.offset);
+  member().Put(stage + after, send() + offset_ + after, length_ - after);
   Publish(Round::kSlices);
 }
 
@@ -195,8 +198,8 @@ void CollectiveTask::TakeSlices() const {
   for (int from = 0; from < ranks_; ++from) {
     if (from == rank_) continue;
     const ccl::Slice slice = ccl::SliceOf(length_, from, ranks_);
-    std::memcpy(recv() + offset_ + slice.offset, member().segment().stage(from, member().posts),
-                slice.size);
+    member().Get(recv() + offset_ + slice.offset, member().segment().stage(from, member().posts),
+                 slice.size);
   }
 }
 

@@ -11,6 +11,19 @@ inline constexpr std::size_t kLine = 64;
 // Copies on the calling thread's share of the threads.
 void CopyBytes(std::byte* to, const std::byte* from, std::size_t size);
 
+// `memcpy` is as good as any of these for anything shorter.
+inline constexpr std::size_t kLeastLongCopy = 2048;
+
+// A line at a time, fetching ahead.
+void CopyByLines(std::byte* to, const std::byte* from, std::size_t size);
+
+// `memcpy`, except at the offsets where that is slow.
+void CopyInCache(std::byte* to, const std::byte* from, std::size_t size);
+
+// Writes straight to memory where it can, without first fetching what it overwrites.
+bool CanCopyPastCache(const std::byte* to, const std::byte* from);
+void CopyPastCache(std::byte* to, const std::byte* from, std::size_t size);
+
 // Starts to take cache lines back from their readers, which spares the next write that wait. A
 // long write hides it by itself.
 inline void Reclaim(const void* start, std::size_t size) {

@@ -5,8 +5,10 @@
 #include <mutex>
 #include <vector>
 
+#include "backends/cpu/collectives/copies.h"
 #include "backends/cpu/collectives/presence.h"
 #include "backends/cpu/collectives/segment.h"
+#include "backends/cpu/collectives/staging_copy.h"
 #include "backends/cpu/collectives/tuning.h"
 
 namespace infini::cpu {
@@ -63,6 +65,16 @@ class Member {
     access();
   }
   void AwaitPeerAccesses() const noexcept;
+
+  // Copy into the segment for others to read, and out of it what another has put there.
+  void Put(std::byte* to, const std::byte* from, std::size_t size) const {
+    if (size >= kLeastLongCopy && tuning_.has_far_caches) return CopyForReader(to, from, size);
+    CopyBytes(to, from, size);
+  }
+  void Get(std::byte* to, const std::byte* from, std::size_t size) const {
+    if (size >= kLeastLongCopy && tuning_.has_far_caches) return CopyByLines(to, from, size);
+    CopyBytes(to, from, size);
+  }
 
   // Copies from a peer's own memory; within `WithPeerBuffers`, and only if `reads_peers`.
   void Pull(int peer, std::byte* to, const std::byte* from, std::size_t size);

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "backends/cpu/collectives/copies.h"
-
 namespace infini::cpu {
 namespace {
 
@@ -52,7 +50,7 @@ void MessageTask::Start() {
   post.signature = signature();
   if (route_ == Route::kDirect) post.buffers = {send(), recv()};
   if (sending_ && route_ == Route::kPost) {
-    CopyBytes(Enclosure(), send(), size_);
+    member().Put(Enclosure(), send(), size_);
     moved_ = size_;
   }
   // The first piece goes ahead of the post, so that the receiver finds both at once.
@@ -97,9 +95,10 @@ void MessageTask::Move(std::size_t size) {
   const Segment& segment = member().segment();
   std::byte* place = segment.ring(from_, to_) + (origin_ + moved_) % segment.ring_bytes();
   if (route_ == Route::kRing) {
-    sending_ ? CopyBytes(place, send() + moved_, size) : CopyBytes(recv() + moved_, place, size);
+    sending_ ? member().Put(place, send() + moved_, size)
+             : member().Get(recv() + moved_, place, size);
   } else if (route_ == Route::kPost) {
-    CopyBytes(recv(), Enclosure(), size);
+    member().Get(recv(), Enclosure(), size);
   } else if (!sending_) {
     member().WithPeerBuffers([&] { member().Pull(from_, recv(), sent.buffers.send, size); });
   }

@@ -10,6 +10,8 @@ struct Tuning {
   bool reads_processes;
   // Whether to take cache lines back from their readers ahead of the next write.
   bool reclaims_lines;
+  // Whether cores may lie behind different last-level caches, between which `memcpy` is slow.
+  bool has_far_caches;
 };
 
 // For ranks made from now on. Tests change it to reach what their processor would not.
