@@ -63,6 +63,17 @@ TEST(Products, LinearOfSeveralRows) {
   });
 }
 
+// Where caches are small, such rows are copied before use.
+TEST(Products, LinearOfRowsWholePagesApart) {
+  constexpr Size kSize = {66, 67, 1024};
+  Variant make(DataType::kFloat32, Layout::kDense);
+  const Array x = make.Random({kSize.m, kSize.k});
+  const Array weight = make.Random({kSize.n, kSize.k});
+  const Array out = make.Empty({kSize.m, kSize.n});
+  ops::Linear::Call(x, weight, kNone, out);
+  EXPECT_TRUE(out.Holds(ProductOf(x, weight, kSize), SumError(kSize.k)));
+}
+
 TEST(Products, GemmOfFactorsInOppositeOrders) {
   ForEachVariant([](Variant& make) {
     for (const Size& size : kSizes) {

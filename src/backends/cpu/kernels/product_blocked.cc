@@ -70,9 +70,14 @@ class BlockedProduct {
     float* packed;
   };
 
-  // `x` as a whole tile's rows of dense f32, copied to `buffer` unless it is that already.
-  Matrix AsStrip(const Matrix& x, float* buffer) const {
-    if (x.dtype == DataType::kFloat32 && x.column_stride == 1 && x.rows == tiling_.strip_rows)
+  // `x` as a whole tile's rows of dense f32, to be multiplied by `width` columns. It is copied to
+  // `buffer` unless it serves as it lies.
+  Matrix AsStrip(const Matrix& x, Index width, float* buffer) const {
+    // Rows whole pages apart share sets of the level-1 cache, and are lost between panels.
+    const bool crowds =
+        kHasSmallCaches && x.row_stride % 1024 == 0 && width > 4 * tiling_.panel_width;
+    if (x.dtype == DataType::kFloat32 && x.column_stride == 1 && x.rows == tiling_.strip_rows &&
+        !crowds)
       return x;
     WidenMatrix(x, buffer, strip_stride());
     for (Index row = x.rows; row < tiling_.strip_rows; ++row) {
@@ -96,6 +101,9 @@ class BlockedProduct {
         const Matrix part =
             y.Block(i, k, std::min(tiling_.panel_width, y.rows - i), std::min(steps, depth - k));
         const Index width = RoundUp(part.rows, kLanes);
+        if (const Index next = k + steps; kHasSmallCaches && next < depth) {
+          Lookahead(y.Block(i, next, part.rows, std::min(steps, depth - next)), 1).Turn();
+        }
         WidenMatrix(part.T(), panels + i * depth + k * width, width);
       }
     }
@@ -199,7 +207,7 @@ class BlockedProduct {
       upcoming.turn_bytes =
           CeilDiv(after.columns * after.element_size(), std::max<Index>(turns, 1));
       upcoming.done_bytes = 0;
-      const Matrix strip = AsStrip(Strip(row, bottom, k), buffer);
+      const Matrix strip = AsStrip(Strip(row, bottom, k), sums.columns, buffer);
       for (Index i = 0; i < sums.columns; i += tiling_.panel_width) {
         const Index vectors = CeilDiv(std::min(tiling_.panel_width, sums.columns - i), kLanes);
         tiling_.products[vectors - 1](strip, panels + i * strip.columns, k > 0,

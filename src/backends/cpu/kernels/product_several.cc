@@ -119,7 +119,8 @@ class SeveralRows {
     for (int s = 0; s < kStreams; ++s) {
       const Vec weights = Repeat<kGroup>(chunk_of(s) + step * kGroup);
       INFINI_UNROLL
-      for (int v = 0; v < kVectors; ++v) tile.sums[s][v] += weights * factors[v];
+      for (int v = 0; v < kVectors; ++v)
+        tile.sums[s][v] = AddProduct(tile.sums[s][v], weights, factors[v]);
     }
   }
 

@@ -36,10 +36,9 @@ void MultiplyTile(const Matrix& strip, const float* panel, bool resumes, float* 
 
 template <template <int, int> class Sums, int kRows, int... kVectors>
 constexpr Tiling MakeTiling(Index most_depth, Index most_width) {
-  // Processors with narrower vectors tend to have smaller caches too.
   return {kRows,
           sizeof...(kVectors) * kLanes,
-          kLanes == 16 ? most_depth : most_depth / 2,
+          kHasSmallCaches ? most_depth / 2 : most_depth,
           most_width,
           {MultiplyTile<Sums<kRows, kVectors>, kRows, kVectors>...}};
 }

@@ -7,6 +7,9 @@
 
 namespace infini::cpu {
 
+// Processors with narrower vectors tend to have smaller caches too.
+inline constexpr bool kHasSmallCaches = kLanes < 16;
+
 // What to fetch during a strip's arithmetic.
 struct Upcoming {
   // The next strip's rows are fetched side by side, and move on this many bytes a turn.

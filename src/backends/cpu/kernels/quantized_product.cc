@@ -213,7 +213,7 @@ void Multiply(const Job& job) {
 
   const Index bands =
       std::min(tiles, tiles * tile_size * Index{sizeof(InputGroup)} / kBandBytes + 1);
-  // Threads take pairs of strips, so that the tallest tile has no idle stream.
+  // Threads take pairs of strips, so that a tile of two streams has none idle.
   const Index pairs = CeilDiv(job.strips, 2);
   const Index pair_cost = 2 * job.groups * PackedGroup<kBits>::kBytes * (tiles / bands) + 1;
   const Index least = std::clamp(bands * pairs / ThreadCount(), kLeastShare / pair_cost + 1,
@@ -240,6 +240,11 @@ void QuantizedLinear(const ops::PrimitiveQuantizedLinearArgs& args, rt::Launch& 
     if (rows == 1 && PrefersTwoStreams()) return Multiply<kBits, 1, 2>(job);
     if (rows == 1) return Multiply<kBits, 1, kRegisters / 4>(job);
     if (rows <= kRegisters / 8) return Multiply<kBits, kRegisters / 8, 4>(job);
+    if constexpr (kBits == 8 && kLanes == 8) {
+      // AVX2 takes each weight's magnitude first, which more rows share this way. That gains less
+      // than a short input would lose by padding.
+      if (rows > 64 || RoundUp(rows, 4) % 8 == 0) return Multiply<kBits, 8, 1>(job);
+    }
     Multiply<kBits, kRegisters / 4, 2>(job);
   });
 }

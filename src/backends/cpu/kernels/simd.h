@@ -76,6 +76,17 @@ INFINI_INLINE Vec InRegister(Vec v) {
   return v;
 }
 
+// `sum + a * b`, in the register of `sum`. With only 16, GCC otherwise moves an unrolled loop's
+// sums from one to another, and some to the stack.
+INFINI_INLINE Vec AddProduct(Vec sum, Vec a, Vec b) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  asm("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+  return sum;
+#else
+  return sum + a * b;
+#endif
+}
+
 // Subtracting zero, unlike adding it, keeps -0 and so compiles to nothing.
 INFINI_INLINE Vec Splat(float value) { return value - Vec{}; }
 

@@ -38,7 +38,8 @@ struct Tile {
     for (int row = 0; row < kRows; ++row) {
       const Vec scalar = Splat(scalars[row * stride]);
       INFINI_UNROLL
-      for (int v = 0; v < kVectors; ++v) sums[row][v] += scalar * factors[v];
+      for (int v = 0; v < kVectors; ++v)
+        sums[row][v] = AddProduct(sums[row][v], scalar, factors[v]);
     }
   }
 };
