@@ -169,6 +169,26 @@ def test_a_patch_to_the_attention_layer_takes_effect(owner, name, wraps, monkeyp
     torch.testing.assert_close(ours(TOKENS).logits, expected, rtol=0, atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    "positions",
+    [torch.arange(5, 42)[None], 2 * torch.arange(74).view(2, 37), torch.tensor([[3], [9]])],
+    ids=["shared", "for each sequence", "one for all tokens"],
+)
+@torch.no_grad()
+def test_given_positions_are_used(positions):
+    original, ours = (
+        model(TOKENS, MASK, position_ids=positions).logits[:, -1] for model in model_pair("llama")
+    )
+    torch.testing.assert_close(ours, original, rtol=0, atol=1e-4)
+
+
+@torch.no_grad()
+def test_too_many_positions_are_refused_as_before():
+    for model in model_pair("llama"):
+        with pytest.raises(RuntimeError, match="must match the size"):
+            model(TOKENS[:, :5], MASK[:, :5], position_ids=torch.arange(10)[None])
+
+
 def test_continuous_batching_still_works():
     def generated(model):
         results = model.generate_batch(

@@ -68,7 +68,8 @@ def linear(module: nn.Linear, input: Tensor) -> Tensor:
     weight, bias = module.weight, module.bias
     if not (serves(input, weight, bias) and _suits(input.dtype, input.shape[:-1].numel())):
         return nn.Linear.forward(module, input)
-    out = input.new_empty((*input.shape[:-1], weight.shape[0]))
+    # PyTorch takes over twice as long to read a tuple that is passed by position.
+    out = input.new_empty(size=(*input.shape[:-1], weight.shape[0]))
     ops.linear(input, weight, bias, out)
     return out
 
@@ -86,7 +87,7 @@ def _gated(gate: Tensor, up: Tensor, activation: nn.Module) -> Any:
     hooked = activation._forward_hooks or activation._forward_pre_hooks
     if hooked or type(activation) not in _SILU_TYPES or not serves(gate, up):
         return activation(gate) * up
-    out = up.new_empty(up.shape)
+    out = up.new_empty(size=up.shape)
     ops.swiglu(up, gate, out)
     return out
 
@@ -124,7 +125,7 @@ def attention(
     if is_causal is None:
         is_causal = getattr(module, "is_causal", True)
     causal = is_causal and attention_mask is None and queries > 1
-    out = query.new_empty((batch, queries, heads, value.shape[-1]))
+    out = query.new_empty(size=(batch, queries, heads, value.shape[-1]))
     ops.scaled_dot_product_attention(
         query, key, value, attention_mask, 0.0, causal, scaling, True, out.transpose(1, 2)
     )

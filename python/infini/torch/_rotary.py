@@ -6,7 +6,7 @@ file. So the layer's own code runs, in a copy of that file's namespace that hold
 
 import inspect
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from types import FunctionType
 from typing import Any
 
@@ -22,20 +22,29 @@ _ROTATION = "apply_rotary_pos_emb"
 _STOCK_PACKAGES = ("transformers.", "kernels.")
 
 
+@lru_cache(maxsize=1)
+def _rows(tables: int, batch: int, length: int) -> Tensor:
+    """Each token's row, where there is a table for each sequence or one for all."""
+    rows = torch.arange(tables * length, device="cpu").view(tables, length)
+    return rows.expand(batch, length).contiguous()
+
+
 def _rotate(
     original: Callable[..., Any], half_split: bool, q: Tensor, k: Tensor, cos: Tensor, sin: Tensor
 ) -> Any:
-    if not serves(q, k, cos, sin):
-        return original(q, k, cos, sin)
     batch, _, length, head_size = q.shape
-    # Each angle stands twice in a row of `cos` and of `sin`.
-    pairs = cos.shape[-1] // 2
-    table = torch.cat((cos[..., :pairs], sin[..., :pairs]), dim=-1).flatten(0, 1)
-    rows = torch.arange(len(table), device="cpu").view(-1, length).expand(batch, -1).contiguous()
+    if not serves(q, k, cos, sin) or cos.shape[1:-1] != (length,) or sin.shape != cos.shape:
+        return original(q, k, cos, sin)
+    tables, _, width = cos.shape
+    # Each angle stands twice in a row, so the second half of `cos` and the first half of `sin`
+    # form the kernel's row.
+    both = torch.cat((cos, sin), dim=-1).contiguous()
+    table = both.as_strided((tables * length, width), (2 * width, 1), width // 2)
     # The kernel works in place, and a hook may have kept the projections.
-    q, k = (x.transpose(1, 2).clone(memory_format=torch.contiguous_format) for x in (q, k))
-    ops.rotary_embedding(rows, q, k, table, head_size, half_split)
-    return q.transpose(1, 2), k.transpose(1, 2)
+    q, k = q.clone(), k.clone()
+    rows = _rows(tables, batch, length)
+    ops.rotary_embedding(rows, q.transpose(1, 2), k.transpose(1, 2), table, head_size, half_split)
+    return q, k
 
 
 def _is_stock(function: Any) -> bool:
