@@ -69,7 +69,9 @@ def read_bandwidth() -> Limit:
         for streams in (1, 4, 8, 16)
         for prefetch in (0, 1024)
     ]
-    return max(patterns, key=lambda limit: max(limit.rate() for _ in range(3)))
+    # In turns, since the machine's speed drifts by more than the patterns differ.
+    rates = [[pattern.rate() for pattern in patterns] for _ in range(3)]
+    return patterns[int(np.argmax(np.median(rates, axis=0)))]
 
 
 def copy_bandwidth() -> Limit:
