@@ -59,6 +59,15 @@ bool ProcessorIsAmd() {
 #endif
 }
 
+bool ProcessorIsZen4() {
+#ifdef __x86_64__
+  // Zen 3 shares the family, and lacks AVX-512.
+  return __builtin_cpu_is("amdfam19h") != 0 && __builtin_cpu_supports("avx512f") != 0;
+#else
+  return false;
+#endif
+}
+
 std::vector<std::string_view> SupportedIsas() {
   const std::vector<std::string_view> built = {INFINI_BUILT_ISAS};
   std::vector<std::string_view> isas = IsasOfProcessor();

@@ -15,5 +15,6 @@ std::vector<std::string_view> SupportedIsas();
 std::string_view ChooseIsa();
 
 INFINI_EXPORT bool ProcessorIsAmd();
+INFINI_EXPORT bool ProcessorIsZen4();
 
 }  // namespace infini::cpu

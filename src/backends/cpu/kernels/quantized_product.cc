@@ -121,7 +121,7 @@ struct Job {
 };
 
 // `results [kStrips, kRows]` from `inputs [groups, kRows]`.
-template <int kBits, int kRows, int kStrips>
+template <int kBits, int kRows, int kStrips, Cache kCache>
 INFINI_INLINE void MultiplyTile(const InputGroup* inputs, const char* const* strips, Index groups,
                                 Vec* results) {
   constexpr Index kAhead = 4096 / kStrips;
@@ -134,7 +134,7 @@ INFINI_INLINE void MultiplyTile(const InputGroup* inputs, const char* const* str
     INFINI_UNROLL
     for (Index line = 0; line < kBytes; line += kCacheLine) {
       INFINI_UNROLL
-      for (int s = 0; s < kStrips; ++s) Prefetch<Cache::kLevel1>(strips[s], offset + line + kAhead);
+      for (int s = 0; s < kStrips; ++s) Prefetch<kCache>(strips[s], offset + line + kAhead);
     }
     Dots dots[kStrips * kRows];
     INFINI_UNROLL
@@ -172,7 +172,7 @@ struct Span {
 
 // Reads the strips as `kStreams` long streams, since on some processors one gets far less from
 // memory.
-template <int kBits, int kRows, int kStreams>
+template <int kBits, int kRows, int kStreams, Cache kCache>
 void MultiplyBlock(const Job& job, const InputGroup* inputs, Span tiles, Span strips) {
   const Index strip_bytes = job.groups * PackedGroup<kBits>::kBytes;
   const Index spacing = CeilDiv(strips.end - strips.begin, kStreams);
@@ -183,8 +183,8 @@ void MultiplyBlock(const Job& job, const InputGroup* inputs, Span tiles, Span st
     }
     for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
       Vec sums[kStreams * kRows];
-      MultiplyTile<kBits, kRows, kStreams>(inputs + tile * kRows * job.groups, streams, job.groups,
-                                           sums);
+      MultiplyTile<kBits, kRows, kStreams, kCache>(inputs + tile * kRows * job.groups, streams,
+                                                   job.groups, sums);
       for (Index s = 0; s < kStreams && first + s * spacing < strips.end; ++s) {
         job.Finish(sums + s * kRows, tile * kRows, kRows, first + s * spacing);
       }
@@ -192,7 +192,7 @@ void MultiplyBlock(const Job& job, const InputGroup* inputs, Span tiles, Span st
   }
 }
 
-template <int kBits, int kRows, int kStreams>
+template <int kBits, int kRows, int kStreams, Cache kCache = Cache::kLevel1>
 void Multiply(const Job& job) {
   // This much of the input stays in the level-2 cache while the weights pass.
   constexpr Index kBandBytes = Index{512} << 10;
@@ -220,10 +220,10 @@ void Multiply(const Job& job) {
                                  kLeastRun / pair_cost + 1);
   ParallelTapered(bands * pairs, least, [&](Index begin, Index end) {
     for (Index band = begin / pairs; band * pairs < end; ++band) {
-      MultiplyBlock<kBits, kRows, kStreams>(job, inputs,
-                                            {band * tiles / bands, (band + 1) * tiles / bands},
-                                            {2 * std::max<Index>(begin - band * pairs, 0),
-                                             std::min(2 * (end - band * pairs), job.strips)});
+      MultiplyBlock<kBits, kRows, kStreams, kCache>(
+          job, inputs, {band * tiles / bands, (band + 1) * tiles / bands},
+          {2 * std::max<Index>(begin - band * pairs, 0),
+           std::min(2 * (end - band * pairs), job.strips)});
     }
   });
 }
@@ -237,6 +237,10 @@ void QuantizedLinear(const ops::PrimitiveQuantizedLinearArgs& args, rt::Launch& 
                 .strips = CeilDiv(Extent(args.out, 1), kLanes)};
   const Index rows = Extent(args.input, 0);
   VisitBits(args.bits, [&]<int kBits>() {
+    if constexpr (kLanes == 16) {
+      // Fetching far ahead into its level-1 cache costs Zen 4 up to a third of its bandwidth.
+      if (rows == 1 && ProcessorIsZen4()) return Multiply<kBits, 1, 4, Cache::kLevel2>(job);
+    }
     if (rows == 1 && PrefersTwoStreams()) return Multiply<kBits, 1, 2>(job);
     if (rows == 1) return Multiply<kBits, 1, kRegisters / 4>(job);
     if (rows <= kRegisters / 8) return Multiply<kBits, kRegisters / 8, 4>(job);
