@@ -112,8 +112,9 @@ void MultiplyFewByDenseRows(const Product& product) {
     if (rows == 2) return DotRows<T, 2>;
     return rows == 4 ? DotRows<T, 4> : DotRows<T, kFewRows>;
   });
-  // This much of each row of `x` stays in the level-1 cache.
-  const Index slice = 8192 / rows;
+  // This much of each row of `x` stays in the level-1 cache. Zen 4 loses more by breaking the
+  // streams than by reading a few rows from level 2.
+  const Index slice = (rows <= 4 && ProcessorIsZen4() ? 32768 : 8192) / rows;
   const Index least = CeilDiv(kLeastWork, kUnit * (product.depth() + 1));
   ParallelTapered(CeilDiv(product.y.rows, kUnit), least, [&](Index begin, Index end) {
     LocalMemory memory;
