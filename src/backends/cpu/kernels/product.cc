@@ -34,9 +34,10 @@ void Multiply(const Product& product) {
   const Index rows = wide.x.rows;
   const bool suits_several =
       rows <= kSeveralRows && wide.y.HasDenseRows() && wide.depth() >= kLeastDepthOfSeveral;
-  // f32 weights need no widening, so they gain from sharing lanes at fewer rows. On Zen 4 all do.
+  // f32 weights need no widening, so they gain from sharing lanes at fewer rows. On Zen 4 all do,
+  // until there are rows enough for bf16 pairs.
   const bool shares_early =
-      wide.y.dtype == DataType::kFloat32 || (kLanes == 16 && ProcessorIsZen4());
+      wide.y.dtype == DataType::kFloat32 || (rows <= kFewRows && kLanes == 16 && ProcessorIsZen4());
   if (suits_several && rows > 4 && shares_early) return MultiplySeveralByDenseRows(wide);
   if (rows <= kFewRows) {
     if (wide.y.HasDenseRows()) return MultiplyFewByDenseRows(wide);
