@@ -46,12 +46,12 @@ TEST(Products, Linear) {
 }
 
 // Each tile of the product for several rows, with and without a tail of depth; then more than one
-// slice of depth, and of the weight's rows.
+// slice of depth, and of the weight's rows. The last has two slices in the product for few rows.
 TEST(Products, LinearOfSeveralRows) {
   constexpr Size kSeveral[] = {{5, 7, 256},   {8, 11, 257},   {9, 9, 287},    {13, 19, 288},
                                {16, 17, 300}, {17, 25, 263},  {25, 31, 256},  {32, 33, 271},
                                {6, 7, 16450}, {26, 27, 4131}, {5, 1301, 258}, {33, 41, 259},
-                               {40, 43, 320}};
+                               {40, 43, 320}, {3, 5, 8200}};
   ForEachVariant([&](Variant& make) {
     for (const Size& size : kSeveral) {
       const Array x = make.Random({size.m, size.k}, 1, DataType::kFloat32);
