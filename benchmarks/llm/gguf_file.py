@@ -60,7 +60,9 @@ def write(source: str | Path, path: Path, *, excerpt: bool) -> None:
     files = _files.locate(source)
     config = Settings.read(files.require(_files.CONFIG))
     model, names = _families.describe(config)
-    tensors = _checkpoint.tensors_by_role(files, model, names)
+    tensors = _checkpoint.tensors_by_role(
+        files, _checkpoint.weight_files(files, config), model, names
+    )
     if excerpt:
         layers = -(-model.layers // _EXCERPT_SHARE)
         model = replace(model, layers=layers, vocabulary=EXCERPT_VOCABULARY)

@@ -138,6 +138,7 @@ class Decoder:
     @staticmethod
     def check_loadable(
         weights: int,
+        stored_bytes: int,
         device: object,
         ranks: int,
         dtype: str | None,

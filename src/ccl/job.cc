@@ -19,15 +19,17 @@ struct Launcher {
   const char* name;
   const char* size_variable;
   const char* local_rank_variable;
+  const char* local_size_variable;
   const char* backend;
   const char* option;
   const char* package;
 };
 
 constexpr std::array<Launcher, 2> kLaunchers = {{
-    {"Open MPI", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK", "ompi", "WITH_OMPI",
-     "libopenmpi-dev"},
-    {"MPICH", "PMI_SIZE", "MPI_LOCALRANKID", "mpich", "WITH_MPICH", "libmpich-dev"},
+    {"Open MPI", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE",
+     "ompi", "WITH_OMPI", "libopenmpi-dev"},
+    {"MPICH", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", "mpich", "WITH_MPICH",
+     "libmpich-dev"},
 }};
 
 // Null if there is none.
@@ -147,6 +149,13 @@ int LaunchedSize() {
   const Launcher* launcher = FindLauncher();
   if (launcher == nullptr) return 1;
   return ParseNumber<int>(EnvironmentText(launcher->size_variable)).value_or(1);
+}
+
+int LaunchedLocalSize() {
+  const Launcher* launcher = FindLauncher();
+  if (launcher == nullptr) return 1;
+  const int size = ParseNumber<int>(EnvironmentText(launcher->local_size_variable)).value_or(1);
+  return size < 1 || size > LaunchedSize() ? 1 : size;
 }
 
 int LaunchedLocalRank() {

@@ -12,8 +12,9 @@ namespace infini::ccl {
 INFINI_EXPORT JobPlace StartJob(int* argc = nullptr, char*** argv = nullptr);
 INFINI_EXPORT void StopJob();
 
-// What the launcher's environment says; neither starts the job.
+// What the launcher's environment says; none starts the job.
 INFINI_EXPORT int LaunchedSize();
+INFINI_EXPORT int LaunchedLocalSize();
 int LaunchedLocalRank();
 
 struct Link {

@@ -91,6 +91,10 @@ void RequireHostMemory(const Purpose& purpose, std::size_t size, const Communica
   RequireRoom(claims, &Claim::cgroup, "within the cgroup's limit", purpose);
 }
 
+void RequireSharedHostMemory(const Purpose& purpose, std::size_t size) {
+  RequireRoom({{size, HostPool(), {}}}, &Claim::host, "on the host", purpose);
+}
+
 Error DeviceMemoryShortage(std::size_t size) {
   constexpr Purpose kShardedWeights = {kForWeights.who_needs,
                                        "share them among more devices with tp"};

@@ -23,6 +23,9 @@ inline constexpr Purpose kForCache = {"the KV cache needs another",
 // cgroup, and throws in all or none.
 void RequireHostMemory(const Purpose& purpose, std::size_t size, const Communicator* job);
 
+// For `size` bytes among several processes of this host, each of which may have its own cgroup.
+void RequireSharedHostMemory(const Purpose& purpose, std::size_t size);
+
 // The error for weights of that size on the current device, which has refused to allocate them.
 Error DeviceMemoryShortage(std::size_t size);
 

@@ -1,5 +1,6 @@
 #include "llm/preflight.h"
 
+#include <algorithm>
 #include <future>
 
 #include "llm/memory.h"
@@ -7,9 +8,13 @@
 namespace infini::llm {
 namespace {
 
-std::size_t FewestBytes(std::size_t weights, Quantization quantization) {
-  if (quantization == Quantization::kInt4) return weights / 2;
-  return quantization == Quantization::kInt8 ? weights : 2 * weights;
+std::size_t FewestBytes(CheckpointSize size, const Formats& formats) {
+  // Each 32 quantised weights have a 16-bit scale.
+  if (formats.weights == Quantization::kInt4) return size.weights / 32 * 18;
+  if (formats.weights == Quantization::kInt8) return size.weights / 32 * 34;
+  // Only f32 activations leave weights as they are stored.
+  const std::size_t widest = formats.activations == DataType::kFloat32 ? 4 : 2;
+  return std::clamp(size.stored_bytes, 2 * size.weights, widest * size.weights);
 }
 
 // Leaves the device current.
@@ -24,15 +29,17 @@ void RequireDeviceMemory(Device device, std::size_t size) {
 
 }  // namespace
 
-void CheckLoadable(std::size_t weights, Device device, std::size_t ranks, bool in_job,
+void CheckLoadable(CheckpointSize size, Device device, std::size_t ranks, std::size_t ranks_on_host,
                    const WantedFormats& wanted) {
   const StoredTensor most_suitable = {.path = {},
                                       .dtype = wanted.cache.value_or(DataType::kFloat32)};
   const Formats formats = ChooseFormats(wanted, {{"0.query", most_suitable}}, device);
-  const std::size_t bytes = FewestBytes(weights, formats.weights);
+  const std::size_t bytes = FewestBytes(size, formats);
+  const bool in_job = ranks_on_host > 0;
   if (device.type() == kHost.type()) {
-    RequireHostMemory({"the model's weights need at least", kForWeights.advice},
-                      in_job ? bytes / ranks : bytes, nullptr);
+    const Purpose purpose = {"the model's weights need at least", kForWeights.advice};
+    if (in_job) RequireSharedHostMemory(purpose, bytes / ranks * std::min(ranks_on_host, ranks));
+    RequireHostMemory(purpose, in_job ? bytes / ranks : bytes, nullptr);
   } else if (!in_job) {  // A job's process learns its device as it joins.
     std::async(std::launch::async, RequireDeviceMemory, device, bytes / ranks).get();
   }

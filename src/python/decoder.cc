@@ -112,10 +112,12 @@ llm::WantedFormats ToFormats(OptionalName dtype, OptionalName kv_dtype, Optional
   return {ToDataType(dtype), ToDataType(kv_dtype), ToQuantization(quantize)};
 }
 
-void CheckLoadable(std::size_t weights, nb::handle device, std::size_t ranks, OptionalName dtype,
-                   OptionalName kv_dtype, OptionalName quantize) {
-  llm::CheckLoadable(weights, ParseDevice(device), ranks, ccl::LaunchedSize() > 1,
-                     ToFormats(dtype, kv_dtype, quantize));
+void CheckLoadable(std::size_t weights, std::size_t stored_bytes, nb::handle device,
+                   std::size_t ranks, OptionalName dtype, OptionalName kv_dtype,
+                   OptionalName quantize) {
+  const int ranks_on_host = ccl::LaunchedSize() > 1 ? ccl::LaunchedLocalSize() : 0;
+  llm::CheckLoadable({weights, stored_bytes}, ParseDevice(device), ranks,
+                     static_cast<std::size_t>(ranks_on_host), ToFormats(dtype, kv_dtype, quantize));
 }
 
 void Construct(llm::Decoder* self, nb::handle architecture, const nb::dict& tensors,
@@ -194,8 +196,8 @@ void BindDecoder(nb::module_& module) {
             llm::CheckRankCount(ToArchitecture(architecture), ranks);
           },
           "architecture"_a, "ranks"_a)
-      .def_static("check_loadable", CheckLoadable, "weights"_a, "device"_a, "ranks"_a,
-                  "dtype"_a.none(), "kv_dtype"_a.none(), "quantize"_a.none())
+      .def_static("check_loadable", CheckLoadable, "weights"_a, "stored_bytes"_a, "device"_a,
+                  "ranks"_a, "dtype"_a.none(), "kv_dtype"_a.none(), "quantize"_a.none())
       .def_static("job_size", ccl::LaunchedSize)
       .def_static("job_rank", JobRank, WithoutGil())
       .def_static(

@@ -16,8 +16,10 @@ from support.checkpoints import SMALL, random_tokens, reference_logits, save_lla
 
 def describe(folder):
     files = _files.locate(folder)
-    architecture, names = _families.describe(Settings.read(files.require(_files.CONFIG)))
-    return architecture, _checkpoint.tensors_by_role(files, architecture, names)
+    config = Settings.read(files.require(_files.CONFIG))
+    architecture, names = _families.describe(config)
+    filenames = _checkpoint.weight_files(files, config)
+    return architecture, _checkpoint.tensors_by_role(files, filenames, architecture, names)
 
 
 def open_on_cpu(folder, tp=1, dtype=None, **formats):

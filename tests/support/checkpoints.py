@@ -31,7 +31,7 @@ SPECIAL_TOKENS = ["<s>", "<turn>", "<end>"]
 CHAT_TEMPLATE = """{{ bos_token }}
 {% for message in messages %}
     {% generation %}
-<turn>{{ message.role | tojson }}: {{ message.content | trim }}{{ eos_token }}
+<turn>{{ message.role | tojson }}: {{ message.content | trim }}{{ sep_token }}
     {% endgeneration %}
     {% if loop.index > 9 %}{% break %}{% endif %}
 {% endfor %}
@@ -64,7 +64,7 @@ def save_family(folder, family, dtype=torch.float32, max_shard_size="1GB", **con
 
 
 def save_tokenizer(folder):
-    """A token for each byte, so that most characters take several."""
+    """A token for each byte, so that most characters take several. None ends an answer."""
     alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
     vocabulary = {character: index for index, character in enumerate(alphabet)}
     tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, []))
@@ -79,7 +79,7 @@ def save_tokenizer(folder):
         folder / "tokenizer_config.json",
         tokenizer_class="PreTrainedTokenizerFast",
         bos_token="<s>",
-        eos_token={"__type": "AddedToken", "content": "<end>", "special": True},
+        sep_token={"__type": "AddedToken", "content": "<end>", "special": True},
         chat_template=CHAT_TEMPLATE,
     )
     return tokenizer

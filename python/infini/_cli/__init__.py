@@ -28,8 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         from .commands import run
 
         status = run(argv, lambda: interrupted)
-    except BaseException:
-        if interrupted:
+    except BaseException as error:
+        if interrupted or isinstance(error, KeyboardInterrupt):  # A line editor reads it as a key.
             return _INTERRUPTED
         raise
     finally:

@@ -1,4 +1,4 @@
-"""Holds a conversation with a model: a message a line, until the input ends."""
+"""Holds a conversation with a model: a message a line, and /clear to start over."""
 
 from __future__ import annotations
 
@@ -12,16 +12,14 @@ from . import console, model_options
 from .job import Job
 
 if TYPE_CHECKING:
-    from infini.llm import Generation
     from infini.llm._conversation import Conversation
 
-_INVITATION = "> "
+_CLEAR = "/clear"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     model_options.add_loading(parser)
-    model_options.add_sampling(parser)
-    parser.add_argument("--system", metavar="TEXT", help="the system prompt (default: the model's)")
+    model_options.add_answering(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -32,53 +30,52 @@ def run(arguments: argparse.Namespace) -> None:
     tp, options = job.agree(lambda: (job.ranks(arguments.tp), model_options.sampling(arguments)))
     model = model_options.load(arguments, tp)
     conversation = Conversation(model, Options(**options), arguments.system)
-    if job.size == 1 and sys.stdin is not None and sys.stdin.isatty():
+    if job.size == 1 and console.is_typed():
         _talk(conversation)
         return
     while (message := job.agree(_read_piped)) is not None:
-        answer = conversation.ask(message)
-        if job.leads:
-            console.show(answer)
+        if message.strip() == _CLEAR:
+            conversation.clear()
+        elif job.leads:
+            console.show(conversation.ask(message))
         else:
-            answer.finish()
+            conversation.ask(message).finish()
 
 
 def _read_piped() -> str | None:
-    for line in sys.stdin.buffer if sys.stdin is not None else ():
-        if (message := console.decode(line, "message")).strip():
-            return message
-    return None
+    while (message := console.read("message", one_line=True)) is not None and not message.strip():
+        pass
+    return message
 
 
 def _talk(conversation: Conversation) -> None:
     """At a terminal, neither a refused message nor an unwanted answer ends the conversation."""
-    print("Ctrl-C stops an answer, and Ctrl-D leaves.", file=sys.stderr)
+    from .line_editor import open_editor
+
+    print(f"Ctrl-C stops an answer, {_CLEAR} starts over, and Ctrl-D leaves.", file=sys.stderr)
+    editor = open_editor()
     while True:
         try:
-            if (message := _read_typed()).strip():
-                _show_until_interrupted(conversation.ask(message))
+            message = editor.prompt()
         except EOFError:
-            print(file=sys.stderr)
             return
-        except ValueError as error:
-            console.report("error", error)
+        if message.strip() == _CLEAR:
+            conversation.clear()
+            print("The conversation is cleared.", file=sys.stderr)
+        elif message.strip():
+            _answer(conversation, message)
 
 
-def _read_typed() -> str:
-    if not sys.stdout.isatty():  # `input` would write the invitation among the answers.
-        print(_INVITATION, end="", file=sys.stderr, flush=True)
-        return input()
-    # Gives `input` line editing and history. Python may be built without it.
-    with contextlib.suppress(ImportError):
-        import readline  # noqa: F401
-    return input(_INVITATION)
-
-
-def _show_until_interrupted(answer: Generation) -> None:
+def _answer(conversation: Conversation, message: str) -> None:
     # The command's own handler would end it.
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    answer = None
     try:
         with contextlib.suppress(KeyboardInterrupt):
-            console.show(answer)
+            console.show(answer := conversation.ask(message))
+    except (ValueError, RuntimeError) as error:
+        if answer is not None and answer._failure is None:  # The model itself is lost.
+            raise
+        console.report("error", error)
     finally:
         signal.signal(signal.SIGINT, previous)

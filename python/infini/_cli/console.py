@@ -2,26 +2,58 @@
 
 from __future__ import annotations
 
+import fcntl
 import io
 import sys
-from typing import TYPE_CHECKING
+import termios
+from array import array
+from contextlib import suppress
+from typing import TYPE_CHECKING, TextIO
 
 if TYPE_CHECKING:
     from infini.llm import Generation
 
+# No prompt has more than 2^24 characters, of at most four bytes each.
+_MOST_BYTES = 1 << 26
 _ENDINGS = {"length": "; stopped by --max-new-tokens", "context": "; the model's context is full"}
+# A terminal would obey these, not show them.
+_VISIBLE = {
+    code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0)) if chr(code) not in "\t\n"
+}
 
 
 def report(level: str, message: object) -> None:
-    print(f"infini: {level}:", *str(message).split(), file=sys.stderr)
+    text = " ".join(str(message).split())
+    print(f"infini: {level}:", _harmless(text, sys.stderr), file=sys.stderr)
 
 
-def decode(data: bytes, name: str) -> str:
-    """Without a byte-order mark, carriage returns or the last line's end."""
+def read(name: str, one_line: bool = False) -> str | None:
+    """Without a byte-order mark, carriage returns or the last line's end. None if nothing came."""
+    if sys.stdin is None:  # It was closed.
+        return None
+    source = sys.stdin.buffer
+    data = source.readline(_MOST_BYTES + 1) if one_line else source.read(_MOST_BYTES + 1)
+    if len(data) > _MOST_BYTES:
+        raise ValueError(
+            f"the {name} on standard input must have at most {_MOST_BYTES} bytes, but has more"
+        )
     try:
-        return data.decode("utf-8-sig").replace("\r\n", "\n").removesuffix("\n")
+        return data.decode("utf-8-sig").replace("\r\n", "\n").removesuffix("\n") if data else None
     except UnicodeDecodeError as error:
         raise ValueError(f"the {name} on standard input is not UTF-8: {error}") from error
+
+
+def is_typed() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def input_waits() -> bool:
+    """Whether standard input holds data, none of which is read for that."""
+    count = array("i", [0])
+    if sys.stdin is not None:
+        with suppress(OSError):  # Such as /dev/null.
+            fcntl.ioctl(sys.stdin, termios.FIONREAD, count)
+    return count[0] > 0
 
 
 def show(generation: Generation) -> None:
@@ -31,10 +63,14 @@ def show(generation: Generation) -> None:
         sys.stdout.reconfigure(errors="replace")
     try:
         for piece in generation:
-            print(piece, end="", flush=True)
+            print(_harmless(piece, sys.stdout), end="", flush=True)
     finally:
         print(flush=True)
     print(_summary(generation), file=sys.stderr)
+
+
+def _harmless(text: str, stream: TextIO | None) -> str:
+    return text.translate(_VISIBLE) if stream is not None and stream.isatty() else text
 
 
 def _summary(generation: Generation) -> str:

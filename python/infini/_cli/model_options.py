@@ -17,15 +17,48 @@ def add_loading(parser: argparse.ArgumentParser) -> None:
     add("--dtype", help="of activations: float32, float16 or bfloat16 (default: the device's)")
     add("--kv-dtype", metavar="DTYPE", help="of the KV cache (default: that of activations)")
     add("--quantize", metavar="FORMAT", help="int8 or int4: convert the weights as they are loaded")
+    add("--context-length", type=int, metavar="N", help="the most tokens (default: the model's)")
 
 
-def add_sampling(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--max-new-tokens", type=int, default=512, metavar="N", help="(default: 512)")
-    add("--temperature", type=float, metavar="T", help="0 is greedy (default: the model's)")
-    add("--top-k", type=int, metavar="K", help="0 keeps every token (default: the model's)")
-    add("--top-p", type=float, metavar="P", help="1 keeps every token (default: the model's)")
+def add_answering(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("answers", "Those left out follow the model.").add_argument
+    add("--system", metavar="TEXT", help="the system prompt")
+    add("--max-new-tokens", type=int, metavar="N", help="512 if the model has no limit of its own")
+    add("--temperature", type=float, metavar="T", help="0 is greedy")
+    add("--top-k", type=int, metavar="K", help="0 keeps every token")
+    add("--top-p", type=float, metavar="P", help="1 keeps every token")
+    add(
+        "--min-p",
+        type=float,
+        metavar="P",
+        help="keep tokens at least P times as likely as the best",
+    )
+    add("--repetition-penalty", type=float, metavar="R", help="for tokens so far; 1 is none")
+    add(
+        "--presence-penalty",
+        type=float,
+        metavar="P",
+        help="for each token in the answer; 0 is none",
+    )
+    add("--frequency-penalty", type=float, metavar="F", help="the same, for each time it came")
+    add(
+        "--logit-bias",
+        type=_bias,
+        action="append",
+        metavar="ID=VALUE",
+        help="add to a token's logit; -inf bans it (may be repeated)",
+    )
+    add("--stop", action="append", metavar="TEXT", help="end before this text (may be repeated)")
     add("--seed", type=int, metavar="S", help="repeats a sampled answer")
+
+
+def _bias(text: str) -> tuple[int, float]:
+    token, _, value = text.partition("=")
+    try:
+        return int(token), float(value)
+    except ValueError:
+        message = f"must be a token id and a number, as in 15=-2.5, but is {text!r}"
+        raise argparse.ArgumentTypeError(message) from None
 
 
 def load(arguments: argparse.Namespace, tp: int) -> Model:
@@ -38,6 +71,7 @@ def load(arguments: argparse.Namespace, tp: int) -> Model:
         arguments.dtype,
         kv_dtype=arguments.kv_dtype,
         quantize=arguments.quantize,
+        context_length=arguments.context_length,
     )
 
 
@@ -45,9 +79,5 @@ def sampling(arguments: argparse.Namespace) -> dict[str, Any]:
     """The checked keyword arguments of `Model.generate`."""
     from infini.llm._options import Options
 
-    options = {
-        name: getattr(arguments, name)
-        for name in ("max_new_tokens", "temperature", "top_k", "top_p", "seed")
-    }
-    Options(**options)
-    return options
+    biases = arguments.logit_bias and dict(arguments.logit_bias)
+    return vars(Options.among(vars(arguments) | {"logit_bias": biases}))

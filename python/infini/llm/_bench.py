@@ -8,11 +8,10 @@ from typing import TypedDict, TypeVar
 from infini import _core, _limits, rt
 
 from ._architecture import Architecture
+from ._decoding import GREEDY
 from ._model import Model
-from ._options import Sampling
 
 _Result = TypeVar("_Result")
-_GREEDY = Sampling(temperature=0, top_k=0, top_p=1, seed=0)
 _ROUNDS = 3
 
 
@@ -107,7 +106,7 @@ class Bench:
 
         def step() -> None:
             nonlocal latest
-            latest = [sequence.sample(latest, *_GREEDY)]
+            latest = [sequence.sample(latest, GREEDY)]
 
         def decode() -> None:
             for _ in range(self._steps):

@@ -1,11 +1,14 @@
 """ChatGLM3's SentencePiece vocabulary and chat format, which its checkpoint defines in code."""
 
 import re
+from collections.abc import Callable
 from functools import cached_property
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from ._files import Files
-from ._messages import Messages
+from ._messages import Chat
+from ._text_stream import fallback_byte
 
 if TYPE_CHECKING:
     from sentencepiece import SentencePieceProcessor
@@ -25,46 +28,57 @@ class ChatGlmTokenizer:
     def __init__(self, files: Files) -> None:
         self._files = files
         self._file = files.find(_VOCABULARY)
-
-    @property
-    def exists(self) -> bool:
-        return self._file is not None
+        self.exists = self._file is not None
 
     @property
     def end_token_ids(self) -> frozenset[int]:
-        return frozenset([self._pieces.eos_id()] if self.exists else ())
-
-    @property
-    def turn_end_token_ids(self) -> frozenset[int]:
-        return frozenset(self._marker_ids("<|user|>", "<|observation|>") if self.exists else ())
+        """An answer also ends where another turn starts."""
+        return frozenset([self._pieces.eos_id(), *self._marker_ids("<|user|>", "<|observation|>")])
 
     @cached_property
-    def longest_token(self) -> int:
-        pieces = map(self._pieces.id_to_piece, range(self._pieces.vocab_size()))
-        return max(map(len, [*pieces, *_MARKERS]))
+    def special_tokens(self) -> dict[int, str]:
+        pieces = self._pieces
+        own = {
+            i: pieces.id_to_piece(i) for i in (pieces.unk_id(), pieces.bos_id(), pieces.eos_id())
+        }
+        return own | dict(zip(self._marker_ids(*_MARKERS), _MARKERS, strict=True))
 
-    def encode_raw(self, text: str) -> list[int]:
-        token_ids = self._marker_ids(*_OPENING)
-        parts = re.split(f"({_SPELLED_MARKER})", text.removeprefix("".join(_OPENING)))
-        for index, part in enumerate(parts):
+    def encode(self, text: str, enclose: bool) -> list[int]:
+        opening = "".join(_OPENING)
+        token_ids = self._marker_ids(*_OPENING) if enclose or text.startswith(opening) else []
+        for index, part in enumerate(re.split(f"({_SPELLED_MARKER})", text.removeprefix(opening))):
             token_ids += self._marker_ids(part) if index % 2 else self._pieces.encode(part)
         return token_ids
 
-    def encode_chat(self, messages: Messages) -> list[int]:
+    def encode_chat(
+        self, chat: Chat, most_characters: int, check: Callable[[str], None]
+    ) -> list[int]:
+        if chat.tools or chat.arguments:
+            raise NotImplementedError("ChatGLM3's chat format takes no tools or template_arguments")
+        messages = chat.joined_messages()
+        check("".join(message.get("content", "") for message in messages))
         token_ids = self._marker_ids(*_OPENING)
         for message in messages:
             role = message["role"]
             if role not in _ROLES:
                 raise ValueError(f"a role must be one of {', '.join(_ROLES)}, but is {role!r:.40}")
             token_ids += self._marker_ids(f"<|{role}|>") + self._pieces.encode("\n")
-            token_ids += self._pieces.encode(message["content"])
+            token_ids += self._pieces.encode(message.get("content", ""))
         return token_ids + self._marker_ids("<|assistant|>")
 
-    def decode(self, token_ids: list[int]) -> str:
-        # The markers, and the padding after them, have no text.
-        pieces, size = self._pieces, self._pieces.vocab_size()
-        known = [token for token in token_ids if token < size and not pieces.is_unknown(token)]
-        return str(pieces.decode(known)) if known else ""
+    def decode(self, token_ids: list[int], skip_special: bool) -> str:
+        special, size = self.special_tokens, self._pieces.vocab_size()
+        # The padding after the markers has no text.
+        kept = [i for i in token_ids if (not skip_special if i in special else i < size)]
+        return "".join(
+            "".join(special[i] for i in run) if is_special else self._pieces.decode(list(run))
+            for is_special, run in groupby(kept, special.__contains__)
+        )
+
+    def token_bytes(self, token_id: int) -> bytes | None:
+        if token_id in self.special_tokens or token_id >= self._pieces.vocab_size():
+            return b""
+        return fallback_byte(self._pieces.id_to_piece(token_id))
 
     def _marker_ids(self, *markers: str) -> list[int]:
         return [self._pieces.vocab_size() + _MARKERS.index(marker) for marker in markers]

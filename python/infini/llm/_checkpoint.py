@@ -1,6 +1,9 @@
 """Finds each weight's bytes in the safetensors files. The decoder reads them itself."""
 
+import json
 import math
+import re
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -12,11 +15,16 @@ from ._files import CONFIG, Files
 from ._settings import Settings
 
 _SINGLE = "model.safetensors"
-_INDEX = "model.safetensors.index.json"
+_INDEX = ".index.json"
 _DTYPES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 _SIZES = {"float32": 4, "float16": 2, "bfloat16": 2}
 # Older checkpoints store what follows from the config.
-_DERIVED = (".inv_freq",)
+_DERIVED = re.compile(r"rotary|(inv_freq|_cached|position_ids|masked_bias|causal_mask)$")
+_ADAPTER = re.compile(r"\.(lora_\w+|base_layer|ia3_l|modules_to_save)(\.|$)")
+
+
+class MissingHeadError(ValueError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -27,37 +35,81 @@ class StoredTensor:
     shape: Shape
 
 
+def weight_files(files: Files, config: Settings) -> list[str]:
+    """Their names. Only an index is fetched for that."""
+    candidates = [_SINGLE, _SINGLE + _INDEX]
+    if stated := config.get("transformers_weights"):
+        candidates = [_inside(f"{config.origin}: transformers_weights", stated)]
+    # A note that the hub lacked them may be out of date.
+    present = (
+        name
+        for insist in (False, True)
+        for name in candidates
+        if files.size(name, insist) is not None
+    )
+    if (found := next(present, None)) is None:
+        raise files.missing(f"{' or '.join(candidates)} (pickled weights are never loaded)")
+    if not found.endswith(_INDEX):
+        return [found]
+    weight_map = Settings.read(files.require(found)).section("weight_map")
+    return sorted({_inside(weight_map.origin, name) for name in weight_map.values.values()})
+
+
 def tensors_by_role(
-    files: Files, model: Architecture, names: TensorNames
+    files: Files, filenames: list[str], model: Architecture, names: TensorNames
 ) -> dict[str, StoredTensor]:
     stored: dict[str, StoredTensor] = {}
-    for path in _weight_files(files):
-        stored |= _list_tensors(path)
+    for filename in filenames:
+        stored |= _list_tensors(files.require(filename))
+    if adapted := next(filter(_ADAPTER.search, stored), None):
+        raise NotImplementedError(
+            f"{stored[adapted].path}: {adapted} belongs to a PEFT adapter, and adapters are not "
+            "supported; merge it with PEFT's merge_and_unload before saving"
+        )
+    # Transformers adds or drops the name of the body, as it does between a model and its base.
+    body = names.embedding.partition(".")[0] + "."
+
+    def take(name: str) -> StoredTensor | None:
+        spellings = (name, name.removeprefix(body), body + name)
+        return next((stored.pop(each) for each in spellings if each in stored), None)
+
     # A tied pair may be saved under either name. If both are there, both are used.
-    if model.tied_head and f"{names.head}.weight" in stored:
-        embedding = f"{names.embedding}.weight"
-        if embedding not in stored:
-            stored[embedding] = stored.pop(f"{names.head}.weight")
+    embedding_name, head_name = f"{names.embedding}.weight", f"{names.head}.weight"
+    embedding, head = take(embedding_name), take(head_name)
+    if model.tied_head and embedding is None:
+        embedding, head = head, None
+    ends = {embedding_name: embedding, head_name: head}
 
     by_role: dict[str, StoredTensor] = {}
     for name, parts in names.tensors(model):
-        tensor = stored.pop(name, None)
-        if tensor is None:
-            if "head" in parts and model.tied_head:
-                continue
-            raise ValueError(f"model {files.name} has no tensor {name}")
-        shapes = list(parts.values())
-        shape = (sum(part[0] for part in shapes), *shapes[0][1:])
-        if tensor.shape != shape:
-            raise ValueError(
-                f"{tensor.path}: {name} must have shape {list(shape)} according to {CONFIG}, "
-                f"but has {list(tensor.shape)}"
-            )
-        by_role.update(_split(tensor, parts))
-    for name, tensor in stored.items():
-        if not name.endswith(_DERIVED):
-            raise ValueError(f"{tensor.path}: {name} is not part of the model in {CONFIG}")
+        if (tensor := ends[name] if name in ends else take(name)) is not None:
+            by_role.update(_split(_checked(name, tensor, parts), parts))
+        elif name != head_name or not model.tied_head:
+            kind = MissingHeadError if name == head_name else ValueError
+            raise kind(f"model {files.name} has no tensor {name}")
+    if unused := sorted(name for name in stored if not _DERIVED.search(name)):
+        warnings.warn(
+            f"model {files.name} has {len(unused)} tensors that are not part of the model in "
+            f"{CONFIG}, such as {unused[0]}; as in Transformers, they are not used",
+            stacklevel=4,
+        )
     return by_role
+
+
+def _checked(name: str, tensor: StoredTensor, parts: dict[str, Shape]) -> StoredTensor:
+    if tensor.dtype not in _SIZES:
+        raise NotImplementedError(
+            f"{tensor.path}: {name} is stored as {tensor.dtype}; only {', '.join(_DTYPES)} are "
+            "supported"
+        )
+    shapes = list(parts.values())
+    shape = (sum(part[0] for part in shapes), *shapes[0][1:])
+    if tensor.shape != shape:
+        raise ValueError(
+            f"{tensor.path}: {name} must have shape {list(shape)} according to {CONFIG}, "
+            f"but has {list(tensor.shape)}"
+        )
+    return tensor
 
 
 def _split(tensor: StoredTensor, parts: dict[str, Shape]) -> Iterator[tuple[str, StoredTensor]]:
@@ -67,37 +119,30 @@ def _split(tensor: StoredTensor, parts: dict[str, Shape]) -> Iterator[tuple[str,
         offset += _SIZES[tensor.dtype] * math.prod(shape)
 
 
-def _weight_files(files: Files) -> list[Path]:
-    if single := files.find(_SINGLE):
-        return [single]
-    index = files.find(_INDEX)
-    if index is None:
-        raise files.missing(f"{_SINGLE} or {_INDEX} (pickled weights are never loaded)")
-    weight_map = Settings.read(index).section("weight_map")
-    filenames = sorted(set(map(str, weight_map.values.values())))
-    for filename in filenames:
-        if PurePosixPath(filename).is_absolute() or ".." in PurePosixPath(filename).parts:
-            raise ValueError(f"{weight_map.origin}: {filename} is outside the model's folder")
-    return [files.require(filename) for filename in filenames]
+def _inside(origin: str, filename: object) -> str:
+    if not isinstance(filename, str) or not filename.isprintable():
+        raise ValueError(f"{origin} must name a file, but holds {filename!r:.80}")
+    if PurePosixPath(filename).is_absolute() or ".." in PurePosixPath(filename).parts:
+        raise ValueError(f"{origin}: {filename} is outside the model's folder")
+    return filename
 
 
 def _list_tensors(path: Path) -> dict[str, StoredTensor]:
+    # The library checks the header against the file, but does not give out the offsets.
     try:
-        with safe_open(path, framework="numpy") as file:
-            views = [(name, file.get_slice(name)) for name in file.offset_keys()]
-            layout = [(name, view.get_dtype(), tuple(view.get_shape())) for name, view in views]
+        with safe_open(path, framework="numpy") as checked:
+            names = checked.keys()
     except SafetensorError as error:
         raise ValueError(f"{path} is truncated or is not a safetensors file: {error}") from error
-
-    # `safe_open` has checked that the tensors follow one another up to the end of the file.
-    tensors = {}
-    offset = path.stat().st_size
-    for name, code, shape in reversed(layout):
-        if code not in _DTYPES:
-            raise NotImplementedError(
-                f"{path}: {name} is stored as {code}; only {', '.join(_DTYPES)} are supported"
-            )
-        dtype = _DTYPES[code]
-        offset -= _SIZES[dtype] * math.prod(shape)
-        tensors[name] = StoredTensor(path, offset, dtype, shape)
-    return tensors
+    with path.open("rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        start = file.tell()
+    return {
+        name: StoredTensor(
+            path,
+            start + (entry := header[name])["data_offsets"][0],
+            _DTYPES.get(entry["dtype"], entry["dtype"]),
+            tuple(entry["shape"]),
+        )
+        for name in names
+    }

@@ -3,6 +3,7 @@
 from infini import _core
 
 from ._generation import Batch, Generation
+from ._messages import Message
 from ._model import Model
 from ._options import Options
 
@@ -20,39 +21,39 @@ class Conversation:
     """
 
     def __init__(self, model: Model, options: Options, system: str | None = None) -> None:
-        if not model._tokenizer.has_template:
-            raise ValueError("the model has no chat template, so it can only continue a text")
+        model._tokenizer.require_template()
         self._model = model
-        self._options = options
+        self._decoding = model._decoding(options)
         self._sequence = _core.DecoderSequence(model._decoder)
-        self._messages = [] if system is None else [{"role": "system", "content": system}]
+        self._opening = [] if system is None else [{"role": "system", "content": system}]
+        # The messages before the latest answer's own.
+        self._messages: list[Message] = []
         self._answer: Generation | None = None
         if system:
             # One that is faulty or too long would have every message refused.
-            model._request("system prompt", self._opening(system), True, options, frozenset())
-            if self._opening("a") == self._opening("b"):
-                raise ValueError("the model's chat template leaves out the system prompt")
+            tokens = model._tokenizer.encode_turn("system prompt", "?", system)
+            model._request("system prompt", tokens, True, self._decoding)
+            model._tokenizer.require_system_prompt()
 
     def ask(self, text: str) -> Generation:
-        """Ends the previous answer where it stands. A refused message is not remembered."""
+        """Ends the previous answer where it stands. A refused or failed turn is not remembered."""
         model, messages, cached = self._model, list(self._messages), []
         if (previous := self._answer) is not None:
             previous.close()
-            messages.append({"role": "assistant", "content": previous.text})
             cached = (previous.prompt_token_ids + previous.token_ids)[: self._sequence.length]
+            if previous._failure is not None:
+                del messages[-1:]
+            elif messages:
+                messages.append({"role": "assistant", "content": previous.text})
         messages.append({"role": "user", "content": text})
-        tokens = self._encode(messages)
-        request = model._request("conversation", tokens, True, self._options, model._stops())
+        tokens = model._tokenizer.encode_chat("conversation", self._opening + messages)
+        request = model._request("conversation", tokens, True, self._decoding)
         # The last token is computed in any case, for its logits.
         self._sequence.truncate(_common_length(cached, tokens[:-1]))
         self._messages = messages
         self._answer = Generation(Batch(model._decoder), request, self._sequence)
         return self._answer
 
-    def _opening(self, system: str) -> list[int]:
-        return self._encode(
-            [{"role": "system", "content": system}, {"role": "user", "content": "?"}]
-        )
-
-    def _encode(self, messages: list[dict[str, str]]) -> list[int]:
-        return self._model._tokenizer.encode_chat(messages, context=self._model.context_length)
+    def clear(self) -> None:
+        """Forgets every turn. The system prompt stays, and so does its part of the cache."""
+        self._messages = []

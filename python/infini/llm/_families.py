@@ -8,6 +8,7 @@ from ._architecture import Architecture, TensorNames
 from ._settings import Settings
 
 _LARGEST_HEAD = 1 << 16
+_FULL, _SLIDING = "full_attention", "sliding_attention"
 _QKV = ("query", "key", "value")
 
 
@@ -23,8 +24,6 @@ class _Keys:
     context: str = "max_position_embeddings"
     norm_epsilon: str = "rms_norm_eps"
     rotary_base_factor: str | None = None
-    # What says whether `sliding_window` counts, if it does not always.
-    window_switch: str | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,8 @@ class _Family:
     biased_if: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # GLM rotates neighbouring pairs, and only the start of a head.
     glm_rotary: bool = False
+    # Qwen has a switch for `sliding_window`, and applies it to some layers only.
+    qwen_windows: bool = False
 
 
 def _with_roles(names: TensorNames, **layer: str) -> TensorNames:
@@ -69,15 +70,15 @@ _LLAMA = _Family(
 )
 _QWEN2 = _Family(
     _LLAMA.names,
-    _Keys(window_switch="use_sliding_window"),
     defaults={"max_position_embeddings": 32768},
     biased=_QKV,
+    qwen_windows=True,
 )
 _QWEN3 = _Family(
     _with_roles(_LLAMA.names, query_norm="self_attn.q_norm", key_norm="self_attn.k_norm"),
-    _QWEN2.keys,
     defaults={**_QWEN2.defaults, "head_dim": 128},
     biased_if={"attention_bias": (*_QKV, "output")},
+    qwen_windows=True,
 )
 _GLM = _Family(
     _with_roles(_LLAMA.names, gate="mlp.gate_up_proj", up="mlp.gate_up_proj"),
@@ -157,7 +158,12 @@ _FAMILIES = {
 }
 
 
-def describe(config: Settings) -> tuple[Architecture, TensorNames]:
+def is_known(config: Settings) -> bool:
+    return str(config.get("model_type")) in _FAMILIES
+
+
+def describe(config: Settings, context: int | None = None) -> tuple[Architecture, TensorNames]:
+    """`context` replaces the config's as a limit, and changes no logit."""
     if config.get("model_type") is None:
         raise ValueError(f"{config.origin}: model_type is missing")
     family = _FAMILIES[config.choice("model_type", *_FAMILIES)]
@@ -172,7 +178,8 @@ def describe(config: Settings) -> tuple[Architecture, TensorNames]:
     for key, value in family.fixed.items():
         config.choice(key, value)
     model = _architecture(config, family)
-    _require_full_attention(config, family.keys, model.context)
+    model = replace(model, context=context or model.context)
+    _require_full_attention(config, family, model)
     return model, family.names
 
 
@@ -215,11 +222,29 @@ def _architecture(config: Settings, family: _Family) -> Architecture:
     )
 
 
-def _require_full_attention(config: Settings, keys: _Keys, context: int) -> None:
-    if keys.window_switch:
-        config.choice(keys.window_switch, False)
-    elif config.count("sliding_window", context) < context:
-        config.choice("sliding_window", None)
-    kinds = config.get("layer_types", [])
-    for kind in kinds if isinstance(kinds, list) else [kinds]:
-        Settings(config.origin, {"layer_types": kind}).choice("layer_types", "full_attention")
+def _require_full_attention(config: Settings, family: _Family, model: Architecture) -> None:
+    """A window that no layer has, or that holds the whole context, changes nothing."""
+    listed = config.get("layer_types", [])
+    kinds = {
+        Settings(config.origin, {"layer_types": kind}).choice("layer_types", _FULL, _SLIDING)
+        for kind in (listed if isinstance(listed, list) else [listed])
+    }
+    window, switch = config.get("sliding_window"), ""
+    if family.qwen_windows:
+        on = config.choice("use_sliding_window", False, True)
+        window = config.get("sliding_window", 4096) if on else None
+        window = None if "sliding_window" in config.nulls else window
+        switch = " with use_sliding_window"
+        if not kinds and config.count("max_window_layers", 28, lowest=0) >= model.layers:
+            return
+    if window is None and _SLIDING in kinds:
+        raise NotImplementedError(
+            f"{config.origin}: layer_types {_SLIDING} without a sliding_window is not supported"
+        )
+    if window is None or kinds == {_FULL}:
+        return
+    if (size := config.count("sliding_window", window)) < model.context:
+        raise NotImplementedError(
+            f"{config.origin}: sliding_window {size}{switch} is not supported; the model loads "
+            f"with a context_length of at most {size}"
+        )

@@ -1,16 +1,18 @@
 """Answers that are being written, alone or in a batch."""
 
+import math
 import threading
 import time
 import weakref
+from array import array
 from collections import deque
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from infini import _core
 
-from ._options import Sampling
-from ._tokenizer import TextStream
+from ._decoding import Decoding, Sampling
+from ._text_stream import StopStrings, TextStream
 
 FinishReason = Literal["stop", "length", "context"]
 
@@ -19,10 +21,10 @@ class Request(NamedTuple):
     """What one answer is to be."""
 
     prompt_token_ids: list[int]
-    sampling: Sampling
-    stop_token_ids: frozenset[int]
+    decoding: Decoding
     limit: tuple[int, FinishReason]
     stream: TextStream | None
+    stop_strings: StopStrings | None
 
 
 class Batch:
@@ -43,11 +45,12 @@ class Batch:
             for reference in self._members
             if (member := reference()) is not None and (sequence := member._sequence) is not None
         ]
+        self._members = [weakref.ref(member) for member, _ in live]
         try:
             start = time.perf_counter()
             tokens = self.decoder.batch_sample(
                 [(sequence, member._next_input()) for member, sequence in live],
-                [member._request.sampling for member, _ in live],
+                [member._next_sampling() for member, _ in live],
             )
             seconds = time.perf_counter() - start
             for (member, _), token in zip(live, tokens, strict=True):
@@ -76,10 +79,13 @@ class Generation(Iterator[str]):
         self._sequence: _core.DecoderSequence | None = kept or _core.DecoderSequence(batch.decoder)
         self._new_prompt = request.prompt_token_ids[0 if kept is None else kept.length :]
         self._token_ids: list[int] = []
+        self._all_tokens = array("i", request.prompt_token_ids)
+        self._sampling = request.decoding.sampling(len(self._all_tokens))
         self._pieces: list[str] = []
         self._unread: deque[str] = deque()
         self._seconds: list[float] = []
         self._finish_reason: FinishReason | None = None
+        self._failure: str | None = None
         batch.join(self)
 
     @property
@@ -99,7 +105,7 @@ class Generation(Iterator[str]):
 
     @property
     def finish_reason(self) -> FinishReason | None:
-        """ "stop" for a stop token, "length" for `max_new_tokens`, "context" if that is full."""
+        """ "stop" (a stop token or string), "length" (`max_new_tokens`) or "context" (full)."""
         return self._finish_reason
 
     @property
@@ -142,25 +148,54 @@ class Generation(Iterator[str]):
                 self._batch.step()
             if self._unread:
                 return self._unread.popleft()
+        if self._failure is not None:
+            raise RuntimeError(self._failure)
         raise StopIteration
 
     def _next_input(self) -> list[int]:
         return self._token_ids[-1:] or self._new_prompt
 
+    def _next_sampling(self) -> Sampling:
+        bias = self._request.decoding.rules.bias(self._all_tokens, self._sampling.prompt_length)
+        return self._sampling._replace(bias=bias) if bias else self._sampling
+
     def _accept(self, token: int, seconds: float) -> None:
+        if token < 0:
+            self._failure = self._likely_cause()
+            self.close()
+            return
+        decoding, (most_tokens, reason) = self._request.decoding, self._request.limit
+        is_last = len(self._token_ids) + 1 == most_tokens
+        forced = decoding.rules.forced(len(self._all_tokens), is_last and reason == "length")
+        token = token if forced is None else forced
         self._seconds.append(seconds)
         self._token_ids.append(token)
+        self._all_tokens.append(token)
 
-        stops = token in self._request.stop_token_ids
-        most_tokens, reason = self._request.limit
-        if stops or len(self._token_ids) == most_tokens:
-            self._finish_reason = "stop" if stops else reason
-            self.close()
-        if (stream := self._request.stream) is None:
-            return
-        piece = "" if stops else stream.push(token)
-        if self._finish_reason:
-            piece += stream.held_text()
+        stops, piece = token in decoding.stop_token_ids, ""
+        if (stream := self._request.stream) is not None:
+            piece = "" if stops else stream.push(token)
+            piece += stream.flush() if stops or is_last else ""
+        if (stop_strings := self._request.stop_strings) is not None:
+            piece = stop_strings.push(token, piece, final=stops or is_last)
+            stops = stops or stop_strings.matched
         if piece:
             self._pieces.append(piece)
             self._unread.append(piece)
+        if stops or is_last:
+            self._finish_reason = "stop" if stops else reason
+            self.close()
+
+    def _likely_cause(self) -> str:
+        decoder = self._batch.decoder
+        causes = ["a weight in the checkpoint is NaN or infinite"]
+        if "float16" in (decoder.dtype, decoder.kv_dtype):
+            option = "dtype" if decoder.dtype == "float16" else "kv_dtype"
+            causes.insert(0, f"float16 overflowed (use another {option}: bfloat16 or float32)")
+        bans = sum(value == -math.inf for _, value in self._next_sampling().bias)
+        if bans == self._request.decoding.rules.vocabulary:
+            return "no token can be chosen: logit_bias and the model's settings ban them all"
+        return (
+            f"the logits for token {len(self._token_ids) + 1} of the answer are NaN or infinite; "
+            f"most likely {', or '.join(causes)}"
+        )

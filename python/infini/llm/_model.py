@@ -3,36 +3,24 @@
 import itertools
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Set
-from typing import Any, overload
+from collections.abc import Iterable, Mapping, Sequence, Set, Sized
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from infini import _core, rt
+from infini import _core
 
-from . import _checkpoint, _families, _files, _numbers
+from . import _loading, _numbers
+from ._decoding import Decoding
 from ._generation import Batch, FinishReason, Generation, Request
-from ._options import Defaults, Options
-from ._settings import Settings
-from ._tokenizer import TextStream, Tokenizer
+from ._options import OptionArguments, Options
+from ._text_stream import StopStrings
 
-_DTYPE_SPELLINGS = {
-    "float32": ("float32", "f32", "fp32"),
-    "float16": ("float16", "f16", "fp16"),
-    "bfloat16": ("bfloat16", "bf16"),
-}
-_QUANTIZATIONS = ("int8", "int4")
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
-
-def _dtype_name(argument: str, dtype: object) -> str | None:
-    if dtype is None:
-        return None
-    spelled = dtype.__name__ if isinstance(dtype, type) else str(dtype).rpartition(".")[2]
-    for name, spellings in _DTYPE_SPELLINGS.items():
-        if spelled in spellings:
-            return name
-    raise ValueError(f"{argument} must be one of {', '.join(_DTYPE_SPELLINGS)}, but is {dtype!r}")
+_Objects = Sequence[Mapping[str, Any]]
 
 
 def _plain(values: Any) -> Any:
@@ -50,7 +38,7 @@ def _as_batch(prompt: Any) -> tuple[Iterable[Any], bool]:
     items = itertools.chain(first, rest)
     if first and isinstance(_plain(first[0]), Iterable):
         return items, True
-    return [items], False
+    return [prompt if isinstance(prompt, Sized) else items], False
 
 
 class Model:
@@ -59,18 +47,8 @@ class Model:
     def __init__(self, *_: object, **__: object) -> None:
         raise TypeError("a Model is made by Model.load(id_or_folder), not by Model(...)")
 
-    def _open(self, files: _files.Files, device: str, tp: int, *formats: str | None) -> None:
-        config = Settings.read(files.require(_files.CONFIG))
-        self._architecture, names = _families.describe(config)
-        # Everything that can be refused from the small files is, before the weights are fetched.
-        _core.Decoder.check_ranks(self._architecture, tp)
-        if files.are_remote:
-            weights = names.count_weights(self._architecture)
-            _core.Decoder.check_loadable(weights, device, tp, *formats)
-        self._defaults = Defaults(Settings.read(files.find("generation_config.json")), config)
-        self._tokenizer = Tokenizer(files)
-        tensors = _checkpoint.tensors_by_role(files, self._architecture, names)
-        self._decoder = _core.Decoder(self._architecture, tensors, device, tp, *formats)
+    def _open(self, parts: _loading.Parts) -> None:
+        self._architecture, self._settings, self._tokenizer, self._decoder = parts
 
     @classmethod
     def load(
@@ -82,24 +60,21 @@ class Model:
         *,
         kv_dtype: object = None,
         quantize: str | None = None,
+        context_length: int | None = None,
     ) -> "Model":
         """Loads a checkpoint from a folder or the Hugging Face hub.
 
         `tp` ranks share the model, on consecutive devices from `device` on. `dtype` is that of the
         activations: by default float32 on the CPU, and the checkpoint's elsewhere. `kv_dtype`
         is that of the KV cache, by default the same. `quantize`, "int8" or "int4", converts the
-        weights as they are loaded.
+        weights as they are loaded. `context_length` replaces the config's.
 
         Under `mpirun -n <tp>` each process holds one rank, and all must make the same calls.
         """
-        tp = _numbers.integer("tp", tp, 1, _numbers.LARGEST_COUNT)
-        dtypes = _dtype_name("dtype", dtype), _dtype_name("kv_dtype", kv_dtype)
-        if quantize is not None and quantize not in _QUANTIZATIONS:
-            choices = " or ".join(_QUANTIZATIONS)
-            raise ValueError(f"quantize must be {choices}, but is {quantize!r}")
-        rt.capabilities(device)  # Refuses an absent device before anything is downloaded.
         model = cls.__new__(cls)
-        model._open(_files.locate(id_or_folder), device, tp, *dtypes, quantize)
+        model._open(
+            _loading.load(id_or_folder, device, tp, dtype, kv_dtype, quantize, context_length)
+        )
         return model
 
     @property
@@ -118,24 +93,47 @@ class Model:
 
     def logits(self, token_ids: Iterable[int]) -> NDArray[np.float32]:
         """Row `i` scores each token as the one after `token_ids[: i + 1]`."""
-        tokens = self._checked("token_ids", token_ids)
+        tokens = self._sequence("token_ids", token_ids)
         self._decoder.check_tokens(tokens)
+        size = len(tokens) * self.vocab_size * np.float32().itemsize
+        _core.Decoder.require_host_memory(size, "the logits need", "ask for fewer tokens at once")
         logits = np.empty((len(tokens), self.vocab_size), np.float32)
         self._decoder.logits(tokens, logits)
         return logits
+
+    def tokenize(
+        self,
+        text: str | _Objects,
+        *,
+        add_special_tokens: bool = True,
+        tools: _Objects | None = None,
+        template_arguments: Mapping[str, Any] | None = None,
+    ) -> list[int]:
+        """The prompt that `generate(text, raw=True)` would use, or `chat` for a list of messages.
+
+        `add_special_tokens` puts what the tokenizer wants around a text, such as a start token.
+        """
+        if not isinstance(text, str):
+            if not isinstance(text, Sequence) or isinstance(text, bytes):
+                raise TypeError(f"text must be a text or a list of messages, but is {text!r:.40}")
+            encode = self._tokenizer.encode_chat
+            return encode("conversation", text, tools, template_arguments, fit=False)
+        if tools is not None or template_arguments is not None:
+            raise ValueError("tools and template_arguments need a list of messages, not a text")
+        return self._tokenizer.encode("text", text, enclose=add_special_tokens, fit=False)
+
+    def detokenize(self, token_ids: Iterable[int], *, skip_special_tokens: bool = False) -> str:
+        """The text of the tokens. Bytes that form no character become U+FFFD."""
+        return self._tokenizer.decode(self._checked("token_ids", token_ids), skip_special_tokens)
 
     @overload
     def generate(  # type: ignore[overload-overlap]
         self,
         prompt: str | Iterable[int],
         *,
-        max_new_tokens: int = ...,
-        temperature: float | None = ...,
-        top_k: int | None = ...,
-        top_p: float | None = ...,
-        seed: int | None = ...,
+        system: str | None = ...,
         raw: bool = ...,
-        stop_token_ids: Iterable[int] | None = ...,
+        **options: "Unpack[OptionArguments]",
     ) -> Generation: ...
 
     @overload
@@ -143,25 +141,28 @@ class Model:
         self,
         prompt: Iterable[str | Iterable[int]],
         *,
-        max_new_tokens: int = ...,
-        temperature: float | None = ...,
-        top_k: int | None = ...,
-        top_p: float | None = ...,
-        seed: int | None = ...,
+        system: str | None = ...,
         raw: bool = ...,
-        stop_token_ids: Iterable[int] | None = ...,
+        **options: "Unpack[OptionArguments]",
     ) -> list[Generation]: ...
 
     def generate(
         self,
         prompt: str | Iterable[int] | Iterable[str | Iterable[int]],
         *,
-        max_new_tokens: int = 512,
+        system: str | None = None,
+        raw: bool = False,
+        max_new_tokens: int | None = None,
         temperature: float | None = None,
         top_k: int | None = None,
         top_p: float | None = None,
+        min_p: float | None = None,
+        repetition_penalty: float | None = None,
+        presence_penalty: float | None = None,
+        frequency_penalty: float | None = None,
+        logit_bias: Mapping[int, float] | Mapping[str, float] | None = None,
         seed: int | None = None,
-        raw: bool = False,
+        stop: str | Iterable[str] | None = None,
         stop_token_ids: Iterable[int] | None = None,
     ) -> Generation | list[Generation]:
         """Starts an answer, which is computed as its text is iterated over.
@@ -171,60 +172,117 @@ class Model:
 
         A list of prompts gives a list of answers, which are computed as one batch.
         """
-        options = Options(max_new_tokens, temperature, top_k, top_p, seed)
+        decoding = self._decoding(Options.among(locals()))
         prompts, several = _as_batch(prompt)
-        stops = self._stops(stop_token_ids)
+        if system is not None:
+            if not isinstance(system, str):
+                raise TypeError(f"system must be a text, but is {system!r:.40}")
+            if system and not raw:
+                self._tokenizer.require_system_prompt()
         batch, generations = Batch(self._decoder), []
         for index, each in enumerate(prompts):
             name = f"prompt[{index}]" if several else "prompt"
-            tokens, templated = self._encode(name, each, raw)
-            request = self._request(name, tokens, templated, options, stops)
-            generations.append(Generation(batch, request))
+            tokens, templated = self._encode(name, each, system, raw)
+            generations.append(Generation(batch, self._request(name, tokens, templated, decoding)))
         return generations if several else generations[0]
 
-    def _encode(self, name: str, prompt: Any, raw: bool) -> tuple[list[int], bool]:
+    def chat(
+        self,
+        messages: _Objects,
+        *,
+        tools: _Objects | None = None,
+        template_arguments: Mapping[str, Any] | None = None,
+        max_new_tokens: int | None = None,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        min_p: float | None = None,
+        repetition_penalty: float | None = None,
+        presence_penalty: float | None = None,
+        frequency_penalty: float | None = None,
+        logit_bias: Mapping[int, float] | Mapping[str, float] | None = None,
+        seed: int | None = None,
+        stop: str | Iterable[str] | None = None,
+        stop_token_ids: Iterable[int] | None = None,
+    ) -> Generation:
+        """Starts the next answer of a conversation. The other options are those of `generate`.
+
+        The chat template gets `messages`, the function definitions in `tools`, and the variables
+        in `template_arguments`. A special token that any of them spells out stays text.
+        """
+        decoding = self._decoding(Options.among(locals()))
+        tokens = self._tokenizer.encode_chat("conversation", messages, tools, template_arguments)
+        request = self._request("conversation", tokens, True, decoding)
+        return Generation(Batch(self._decoder), request)
+
+    def _encode(
+        self, name: str, prompt: Any, system: str | None, raw: bool
+    ) -> tuple[list[int], bool]:
         """The tokens, and whether they went through the chat template."""
+        if system is not None and (raw or not isinstance(prompt, str)):
+            raise ValueError(
+                f"system needs the chat template, but the {name} is "
+                + ("raw" if raw else "token ids")
+            )
         if not isinstance(prompt, str):
-            return self._checked(name, prompt), False
+            return self._sequence(name, prompt), False
         if not prompt:
             return [], False
-        tokens = self._tokenizer.encode(prompt, raw=raw, context=self.context_length, name=name)
-        templated = not raw and self._tokenizer.has_template
-        if not raw and not templated:
+        if system is not None or (not raw and self._tokenizer.has_template):
+            return self._tokenizer.encode_turn(name, prompt, system), True
+        tokens = self._tokenizer.encode(name, prompt)
+        if not raw:
             message = "the model has no chat template, so it continues the prompt as raw text"
             warnings.warn(message, stacklevel=3)
-        return tokens, templated
+        return tokens, False
 
-    def _stops(self, stop_token_ids: Iterable[int] | None = None) -> frozenset[int]:
-        if stop_token_ids is not None:
-            return frozenset(self._checked("stop_token_ids", stop_token_ids, ordered=False))
-        stated = self._defaults.stop_token_ids
-        stops = self._tokenizer.end_token_ids if stated is None else stated
-        return stops | self._tokenizer.turn_end_token_ids
+    def _decoding(self, options: Options) -> Decoding:
+        if options.stop_token_ids is None:
+            stops = self._settings.end_token_ids() | self._tokenizer.end_token_ids
+        else:
+            stops = frozenset(self._checked("stop_token_ids", options.stop_token_ids, False))
+        for token in options.logit_bias or ():
+            _numbers.integer("a token id in logit_bias", token, 0, self.vocab_size - 1)
+        return Decoding(self._settings.chosen, options, stops, self.vocab_size)
 
     def _request(
-        self, name: str, tokens: list[int], templated: bool, options: Options, stops: frozenset[int]
+        self, name: str, tokens: list[int], templated: bool, decoding: Decoding
     ) -> Request:
         if not tokens:
             raise ValueError(f"the {name} is empty")
         room = self.context_length - len(tokens)
         if room < 1:
-            raise ValueError(
-                f"the {name} has {len(tokens)} tokens, but it and the answer must fit in the "
-                f"model's context of {self.context_length}"
-            )
+            raise self._too_long(name, len(tokens), "it and the answer")
         self._decoder.check_tokens(tokens)
-        stream = TextStream(self._tokenizer, () if templated else tokens)
-        reason: FinishReason = "length" if options.max_new_tokens <= room else "context"
+        wanted = decoding.most_new_tokens(name, len(tokens))
+        reason: FinishReason = "length" if wanted <= room else "context"
+        tokenizer, strings = self._tokenizer, decoding.stop_strings
         return Request(
             tokens,
-            options.sampling(self._defaults),
-            stops,
-            (min(options.max_new_tokens, room), reason),
-            stream if self._tokenizer.exists else None,
+            decoding,
+            (min(wanted, room), reason),
+            tokenizer.stream(() if templated else tokens) if tokenizer.exists else None,
+            StopStrings(strings, tokenizer.special_tokens) if strings else None,
         )
 
-    def _checked(self, name: str, token_ids: Iterable[int], ordered: bool = True) -> list[int]:
+    def _too_long(self, name: str, count: object, what: str) -> ValueError:
+        return ValueError(
+            f"the {name} has {count} tokens, but {what} must fit in the model's context of "
+            f"{self.context_length}; context_length sets another"
+        )
+
+    def _sequence(self, name: str, token_ids: Iterable[int]) -> list[int]:
+        """Reads no more of them than the context holds."""
+        tokens = self._checked(name, token_ids, most=self.context_length + 1)
+        if len(tokens) > self.context_length:
+            sized = isinstance(token_ids, Sized)
+            count = len(token_ids) if sized else f"over {self.context_length}"  # type: ignore[arg-type]
+            raise self._too_long(name, count, "it")
+        return tokens
+
+    def _checked(
+        self, name: str, token_ids: Iterable[int], ordered: bool = True, most: int | None = None
+    ) -> list[int]:
         if ordered and isinstance(token_ids, Set | Mapping):
             kind = type(token_ids).__name__
             raise TypeError(f"{name} must be an ordered sequence of token ids, but is a {kind}")
@@ -233,5 +291,5 @@ class Model:
             raise TypeError(f"{name} must be a sequence of token ids, but is {values!r:.40}")
         return [
             _numbers.integer(f"the token id {name}[{index}]", token, 0, self.vocab_size - 1)
-            for index, token in enumerate(values)
+            for index, token in enumerate(itertools.islice(values, most))
         ]

@@ -1,6 +1,7 @@
 """Checks of the numbers that come from callers and from files."""
 
 import math
+import sys
 from numbers import Integral, Real
 
 LARGEST_COUNT = 2**31 - 1
@@ -14,15 +15,15 @@ def _check_range(name: str, value: float, lowest: float, highest: float) -> None
 
 def integer(name: str, value: object, lowest: int, highest: float = math.inf) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
-        raise TypeError(f"{name} must be an integer, but is {value!r}")
+        raise TypeError(f"{name} must be an integer, but is {value!r:.40}")
     _check_range(name, int(value), lowest, highest)
     return int(value)
 
 
 def real(name: str, value: object, lowest: float, highest: float = math.inf) -> float:
     if isinstance(value, bool) or not isinstance(value, Real):
-        raise TypeError(f"{name} must be a number, but is {value!r}")
-    if not math.isfinite(value):
+        raise TypeError(f"{name} must be a number, but is {value!r:.40}")
+    if not abs(value) <= sys.float_info.max:  # An integer may be too large to convert.
         raise ValueError(f"{name} must be a finite number, but is {value}")
     _check_range(name, float(value), lowest, highest)
     return float(value)

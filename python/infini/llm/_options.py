@@ -1,96 +1,107 @@
-"""How tokens are chosen and when to stop: the caller's wishes, over the model's defaults."""
+"""What a caller asks of an answer. None leaves a choice to the model."""
 
-import secrets
-import warnings
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, TypedDict
 
 from . import _numbers
-from ._settings import Settings
 
-# Settings of Transformers that change its tokens, with the value at which each does nothing.
-_NOT_APPLIED = {
-    "bad_words_ids": [],
-    "begin_suppress_tokens": [],
-    "epsilon_cutoff": 0,
-    "eta_cutoff": 0,
-    "min_length": 0,
-    "min_new_tokens": 0,
-    "min_p": 0,
-    "no_repeat_ngram_size": 0,
-    "num_beams": 1,
-    "repetition_penalty": 1,
-    "sequence_bias": [],
-    "stop_strings": [],
-    "suppress_tokens": [],
-    "typical_p": 1,
-}
+# Far beyond any use, and far from overflowing an f32 logit.
+_LARGEST_ADJUSTMENT = 1e30
 
 
-class Sampling(NamedTuple):
-    temperature: float
-    top_k: int
-    top_p: float
-    seed: int
-
-
-class Defaults:
-    """What `generation_config.json` and `config.json` ask for."""
-
-    def __init__(self, generation: Settings, config: Settings) -> None:
-        self.samples: bool = generation.choice("do_sample", False, True)
-        # As in Transformers, the rest counts only for a model that samples.
-        sampling = generation if self.samples else Settings.read(None)
-        self.temperature = sampling.real("temperature", 1.0)
-        self.top_k = sampling.count("top_k", 0, lowest=0)
-        self.top_p = sampling.real("top_p", 1.0, highest=1)
-        stated = "eos_token_id" in generation.values | config.values
-        self.stop_token_ids = _end_tokens(generation) | _end_tokens(config) if stated else None
-        for key, neutral in _NOT_APPLIED.items():
-            if generation.get(key, neutral) != neutral:
-                message = f"{generation.origin}: {key} is not supported, and is not applied"
-                warnings.warn(message, stacklevel=4)
-
-
-def _end_tokens(settings: Settings) -> frozenset[int]:
-    value = settings.get("eos_token_id", [])
-    tokens = value if isinstance(value, list) else [value]
-    if not all(isinstance(token, int) for token in tokens):
-        raise ValueError(f"{settings.origin}: eos_token_id must hold integers, but is {value!r}")
-    return frozenset(tokens)
-
-
-@dataclass(frozen=True)
-class Options:
-    """Checks its values. None leaves the choice to the model."""
-
-    max_new_tokens: int
+class OptionArguments(TypedDict, total=False):
+    max_new_tokens: int | None
     temperature: float | None
     top_k: int | None
     top_p: float | None
+    min_p: float | None
+    repetition_penalty: float | None
+    presence_penalty: float | None
+    frequency_penalty: float | None
+    logit_bias: Mapping[int, float] | Mapping[str, float] | None
     seed: int | None
+    stop: str | Iterable[str] | None
+    stop_token_ids: Iterable[int] | None
+
+
+def _repetition_penalty(name: str, value: object) -> float:
+    if (penalty := _numbers.real(name, value, -math.inf)) <= 0:
+        raise ValueError(f"{name} must be above 0, but is {value}")
+    return penalty
+
+
+def _penalty(name: str, value: object) -> float:
+    return _numbers.real(name, value, -_LARGEST_ADJUSTMENT, _LARGEST_ADJUSTMENT)
+
+
+def bias_value(name: str, value: object) -> float:
+    return -math.inf if isinstance(value, float) and value == -math.inf else _penalty(name, value)
+
+
+def _logit_bias(name: str, value: object) -> dict[int, float]:
+    if not isinstance(value, Mapping):
+        raise TypeError(f"{name} must map token ids to numbers, but is {value!r:.40}")
+    checked = {}
+    for key, bias in value.items():
+        # JSON has only texts for keys.
+        token = int(key) if isinstance(key, str) and key.isdecimal() else key
+        token = _numbers.integer(f"a token id in {name}", token, 0)
+        checked[token] = bias_value(f"{name}[{token}]", bias)
+    return checked
+
+
+def _stop(name: str, value: object) -> tuple[str, ...]:
+    several = isinstance(value, Iterable) and not isinstance(value, str | bytes)
+    strings: tuple[Any, ...] = tuple(value) if several else (value,)  # type: ignore[arg-type]
+    for string in strings:
+        if not isinstance(string, str):
+            raise TypeError(f"{name} must be a text or a list of texts, but holds {string!r:.40}")
+        if not string:
+            raise ValueError(f"{name} must hold no empty text, which would end every answer")
+    return strings
+
+
+# For a value from the caller or from the model's files alike.
+CHECKS: dict[str, Any] = {
+    "max_new_tokens": lambda name, value: _numbers.integer(name, value, 1),
+    "temperature": lambda name, value: _numbers.real(name, value, 0),
+    "top_k": lambda name, value: _numbers.integer(name, value, -1),
+    "top_p": lambda name, value: _numbers.real(name, value, 0, 1),
+    "min_p": lambda name, value: _numbers.real(name, value, 0, 1),
+    "repetition_penalty": _repetition_penalty,
+    "presence_penalty": _penalty,
+    "frequency_penalty": _penalty,
+    "logit_bias": _logit_bias,
+    "seed": lambda name, value: _numbers.integer(name, value, 0, 2**63 - 1),
+    "stop": _stop,
+}
+
+
+@dataclass
+class Options:
+    """Checks its values, as far as that needs no model."""
+
+    max_new_tokens: int | None = None
+    temperature: float | None = None
+    top_k: int | None = None
+    top_p: float | None = None
+    min_p: float | None = None
+    repetition_penalty: float | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
+    logit_bias: Mapping[Any, float] | None = None
+    seed: int | None = None
+    stop: str | Iterable[str] | None = None
+    stop_token_ids: Iterable[int] | None = None
 
     def __post_init__(self) -> None:
-        _numbers.integer("max_new_tokens", self.max_new_tokens, 1)
-        if self.temperature is not None:
-            _numbers.real("temperature", self.temperature, 0)
-        if self.top_k is not None:
-            _numbers.integer("top_k", self.top_k, 0)
-        if self.top_p is not None:
-            _numbers.real("top_p", self.top_p, 0, 1)
-        if self.seed is not None:
-            _numbers.integer("seed", self.seed, 0, 2**63 - 1)
+        for name, check in CHECKS.items():
+            if (value := getattr(self, name)) is not None:
+                setattr(self, name, check(name, value))
 
-    def sampling(self, defaults: Defaults) -> Sampling:
-        temperature = self.temperature
-        if temperature is None:
-            filtered = self.top_k is not None or self.top_p is not None
-            temperature = defaults.temperature if defaults.samples or filtered else 0
-        top_k = defaults.top_k if self.top_k is None else int(self.top_k)
-        seed = secrets.randbits(63) if self.seed is None else int(self.seed)
-        return Sampling(
-            temperature=float(temperature),
-            top_k=min(top_k, _numbers.LARGEST_COUNT),
-            top_p=defaults.top_p if self.top_p is None else float(self.top_p),
-            seed=seed,
-        )
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> "Options":
+        """From the values that are named like its fields."""
+        return cls(**{name: arguments.get(name) for name in OptionArguments.__annotations__})

@@ -1,102 +1,104 @@
-"""Text to tokens and back."""
+"""Text to tokens and back, within limits that bound the work."""
 
 from collections.abc import Sequence
 
+from . import _messages
 from ._chatglm_tokenizer import ChatGlmTokenizer
-from ._files import CONFIG, Files
-from ._json_tokenizer import JsonTokenizer
-from ._messages import Messages
+from ._files import Files
 from ._settings import Settings
+from ._standard_tokenizer import StandardTokenizer
+from ._text_stream import TextStream
+from ._tokenizer_settings import TokenizerSettings
 
-_UNFINISHED = "\N{REPLACEMENT CHARACTER}"
+# Of a prompt, in characters. Real text has about four to a token.
+_CHARACTERS_PER_TOKEN = 16
+_ALWAYS_ALLOWED = 1 << 20
+NEVER_EXCEEDED = 1 << 24
 
-
-def _check_unicode(name: str, text: str) -> None:
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise ValueError(f"the {name} is not valid Unicode at index {error.start}") from error
+_PIECE = 1 << 15
+# More than the tokens that cutting a text in two can add.
+_TOKENS_PER_CUT = 64
 
 
 class Tokenizer:
-    """Fetches its files at once, so that they are there offline, and reads them on first use."""
-
-    def __init__(self, files: Files) -> None:
-        self._format: JsonTokenizer | ChatGlmTokenizer = JsonTokenizer(files)
-        family = Settings.read(files.find(CONFIG)).get("model_type")
-        if not self.exists and family == "chatglm":
+    def __init__(self, files: Files, config: Settings, context: int) -> None:
+        family = config.get("model_type")
+        self._format: StandardTokenizer | ChatGlmTokenizer
+        if family == "chatglm" and not files.find("tokenizer.json", likely=False):
             self._format = ChatGlmTokenizer(files)
+        else:
+            self._format = StandardTokenizer(files, TokenizerSettings(files, config))
+        self.exists = self._format.exists
+        self.has_template = self._format.has_template
         # GLM opens an answer with a line for a tool's name, which is otherwise empty.
-        self.pads_answers = family in ("chatglm", "glm", "glm4")
-
-    @property
-    def exists(self) -> bool:
-        return self._format.exists
-
-    @property
-    def has_template(self) -> bool:
-        return self._format.has_template
+        self._pads_answers = family in ("chatglm", "glm", "glm4")
+        self._context = context
+        wanted = max(_CHARACTERS_PER_TOKEN * context, _ALWAYS_ALLOWED)
+        self._most_characters = min(wanted, NEVER_EXCEEDED)
 
     @property
     def end_token_ids(self) -> frozenset[int]:
-        """The tokenizer's end of text, if it has one."""
-        return self._format.end_token_ids
+        return self._format.end_token_ids if self.exists else frozenset()
 
     @property
-    def turn_end_token_ids(self) -> frozenset[int]:
-        """What ends an answer in a built-in chat format, which no config lists."""
-        return self._format.turn_end_token_ids
+    def special_tokens(self) -> dict[int, str]:
+        return self._format.special_tokens
 
-    def encode(self, text: str, *, raw: bool, context: int, name: str = "prompt") -> list[int]:
-        """Unless `raw`, the text is a user's turn in the chat template, if there is one."""
-        _check_unicode(name, text)
-        self._check_length(name, len(text), context)
-        if not raw and self.has_template:
-            return self._format.encode_chat([{"role": "user", "content": text}])
-        return self._format.encode_raw(text)
+    def encode(self, name: str, text: str, *, enclose: bool = True, fit: bool = True) -> list[int]:
+        """Special tokens may be spelled out. With `fit`, what is far too long is refused early."""
+        self._check(name, text, fit)
+        return self._format.encode(text, enclose)
 
-    def encode_chat(self, messages: Messages, *, context: int) -> list[int]:
-        """The conversation, up to where the next answer starts. Each content stays text."""
-        for message in messages:
-            _check_unicode(f"{message['role']} message", message["content"])
-        length = sum(len(message["content"]) for message in messages)
-        self._check_length("conversation", length, context)
-        return self._format.encode_chat(messages)
+    def encode_turn(self, name: str, text: str, system: str | None) -> list[int]:
+        self._check(name, text, fit=False)
+        return self.encode_chat(name, _messages.single_turn(text, system))
 
-    def decode(self, token_ids: list[int]) -> str:
-        return self._format.decode(token_ids)
+    def encode_chat(
+        self,
+        name: str,
+        messages: object,
+        tools: object = None,
+        arguments: object = None,
+        *,
+        fit: bool = True,
+    ) -> list[int]:
+        """The conversation, up to where the next answer starts. All of it stays text."""
+        chat = _messages.checked(messages, tools, arguments, self._most_characters)
+        self.require_template()
+        return self._format.encode_chat(
+            chat, self._most_characters, lambda text: self._check(name, text, fit)
+        )
 
-    def _check_length(self, name: str, length: int, context: int) -> None:
-        # Tokenising takes far more memory than the text, so the hopeless is refused unread.
-        if length > context and length > context * self._format.longest_token:
+    def require_template(self) -> None:
+        if not self.has_template:
+            raise ValueError("the model has no chat template, so it can only continue a text")
+
+    def require_system_prompt(self) -> None:
+        if self.encode_turn("prompt", "?", "a") == self.encode_turn("prompt", "?", "b"):
+            raise ValueError("the model's chat template leaves out the system prompt")
+
+    def decode(self, token_ids: list[int], skip_special: bool) -> str:
+        return self._format.decode(token_ids, skip_special)
+
+    def stream(self, preceding: Sequence[int] = ()) -> TextStream:
+        """For an answer, or for what continues `preceding`."""
+        return TextStream(self._format, preceding, strips=self._pads_answers and not preceding)
+
+    def _check(self, name: str, text: str, fit: bool) -> None:
+        if len(text) > self._most_characters:
             raise ValueError(
-                f"the {name} of {length} characters does not fit in the model's context of "
-                f"{context} tokens"
+                f"the {name} of {len(text)} characters is too long: with the model's context of "
+                f"{self._context} tokens it may have {self._most_characters}"
             )
-
-
-class TextStream:
-    """Turns tokens into text as they come, and holds back a character until it is whole."""
-
-    def __init__(self, tokenizer: Tokenizer, preceding: Sequence[int] = ()) -> None:
-        """The text continues that of `preceding`, so its first word keeps its space."""
-        self._tokenizer = tokenizer
-        # A token's text can depend on what precedes it, so the latest piece is decoded again.
-        self._shown = list(preceding)
-        self._held: list[int] = []
-
-    def push(self, token_id: int) -> str:
-        self._held.append(token_id)
-        piece = self.held_text()
-        if not piece or piece.endswith(_UNFINISHED):
-            return ""
-        self._shown, self._held = self._held, []
-        return piece
-
-    def held_text(self) -> str:
-        decode = self._tokenizer.decode
-        shown, whole = decode(self._shown), decode(self._shown + self._held)
-        if not self._shown and self._tokenizer.pads_answers:
-            return whole.lstrip()
-        # Byte fallback blanks a whole run of bytes when its end is invalid.
-        return whole[len(shown) :] if whole.startswith(shown) else decode(self._held)
+        _messages.check_unicode(name, text)
+        # Tokenising takes a hundred times the text's memory, and does not notice Ctrl-C.
+        if not fit or len(text) <= max(_PIECE, self._context // 4):
+            return
+        least = 0
+        for start in range(0, len(text), _PIECE):
+            least += len(self._format.encode(text[start : start + _PIECE], False)) - _TOKENS_PER_CUT
+            if least > self._context:
+                raise ValueError(
+                    f"the {name} of {len(text)} characters does not fit in the model's context of "
+                    f"{self._context} tokens"
+                )

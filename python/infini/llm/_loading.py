@@ -1,0 +1,79 @@
+"""From a model's name to its parts. What can be refused early is, before the weights are fetched."""
+
+import os
+from typing import NamedTuple
+
+from infini import _core, rt
+
+from . import _checkpoint, _families, _files, _kinds, _numbers
+from ._architecture import Architecture
+from ._decoding import GenerationSettings
+from ._tokenizer import Tokenizer
+
+_DTYPE_SPELLINGS = {
+    "float32": ("float32", "f32", "fp32"),
+    "float16": ("float16", "f16", "fp16"),
+    "bfloat16": ("bfloat16", "bf16"),
+}
+_QUANTIZATIONS = ("int8", "int4")
+
+
+class Parts(NamedTuple):
+    architecture: Architecture
+    settings: GenerationSettings
+    tokenizer: Tokenizer
+    decoder: _core.Decoder
+
+
+def load(
+    id_or_folder: str | os.PathLike[str],
+    device: str,
+    tp: int,
+    dtype: object,
+    kv_dtype: object,
+    quantize: str | None,
+    context_length: int | None,
+) -> Parts:
+    tp = _numbers.integer("tp", tp, 1, _numbers.LARGEST_COUNT)
+    if context_length is not None:
+        context_length = _numbers.integer(
+            "context_length", context_length, 1, _numbers.LARGEST_COUNT
+        )
+    if quantize is not None and quantize not in _QUANTIZATIONS:
+        raise ValueError(f"quantize must be {' or '.join(_QUANTIZATIONS)}, but is {quantize!r}")
+    formats = _dtype_name("dtype", dtype), _dtype_name("kv_dtype", kv_dtype), quantize
+    rt.capabilities(device)  # Refuses an absent device.
+
+    files = _files.locate(id_or_folder)
+    config = _kinds.read_config(files)
+    if not _families.is_known(config):
+        _kinds.refuse_headless(files, config)
+    architecture, names = _families.describe(config, context_length)
+    _core.Decoder.check_ranks(architecture, tp)
+    weights = names.count_weights(architecture)
+    if files.are_remote:
+        _core.Decoder.check_loadable(weights, 0, device, tp, *formats)
+    settings = GenerationSettings(files, config)
+    tokenizer = Tokenizer(files, config, architecture.context)
+    filenames = _checkpoint.weight_files(files, config)
+    if files.are_remote:
+        stored_bytes = sum(files.size(name, insist=True) or 0 for name in filenames)
+        _core.Decoder.check_loadable(weights, stored_bytes, device, tp, *formats)
+    try:
+        tensors = _checkpoint.tensors_by_role(files, filenames, architecture, names)
+    except _checkpoint.MissingHeadError:
+        _kinds.refuse_headless(files, config)
+        raise
+    files.report_doubts()
+    decoder = _core.Decoder(architecture, tensors, device, tp, *formats)
+    return Parts(architecture, settings, tokenizer, decoder)
+
+
+def _dtype_name(argument: str, dtype: object) -> str | None:
+    if dtype is None:
+        return None
+    spelled = dtype.__name__ if isinstance(dtype, type) else str(dtype).rpartition(".")[2]
+    for name, spellings in _DTYPE_SPELLINGS.items():
+        if spelled in spellings:
+            return name
+    raise ValueError(f"{argument} must be one of {', '.join(_DTYPE_SPELLINGS)}, but is {dtype!r}")

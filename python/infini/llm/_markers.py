@@ -1,0 +1,107 @@
+"""Keeps special tokens that a conversation spells out apart from those that its template writes.
+
+Before the template runs, the first character of each is replaced by an unguessable run of digits,
+which survives JSON, quoting and changes of case. What is left afterwards is the template's own.
+"""
+
+import copy
+import os
+import re
+import secrets
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import groupby
+
+from tokenizers import AddedToken, Tokenizer
+
+_CODE_DIGITS = 7
+
+
+def _any_of(words: Iterable[str]) -> str:
+    """A pattern for the longest of the words, whose cost does not grow with their number."""
+    branches, optional = [], ""
+    for first, group in groupby(sorted(set(words)), lambda word: word[:1]):
+        if not first:
+            optional = "?"
+            continue
+        alike = list(group)
+        stem = os.path.commonprefix(alike)  # noqa: RUF071 - these are not paths.
+        branches.append(re.escape(stem) + _any_of(word[len(stem) :] for word in alike))
+    return f"(?:{'|'.join(branches)}){optional}" if branches else ""
+
+
+class Markers:
+    def __init__(self, backend: Tokenizer, markers: dict[int, AddedToken]) -> None:
+        self._backend = backend
+        self._markers = markers
+        self._key = f"{secrets.randbits(64):020d}"
+        spellings = [token.content for token in markers.values()]
+        self._longest = max(map(len, spellings), default=0)
+        self._openings = {word[:end] for word in spellings for end in range(1, len(word))}
+        self._start = re.compile(f"(?={_any_of(spellings) or '(?!)'}).", re.DOTALL)
+        self._hidden = re.compile(rf"{self._key}(\d{{{_CODE_DIGITS}}})")
+        # Such a token can be spelled in ways that only the tokenizer recognises.
+        self._has_lookalikes = backend.normalizer is not None and any(
+            token.normalized for token in markers.values()
+        )
+
+    def hide(self, text: str) -> str:
+        """Also hides an unfinished one at the end, which the next text could complete."""
+        text = self._start.sub(lambda found: self._code(found[0]), text)
+        end = len(text.rstrip())
+        tail = "".join(
+            self._code(text[index]) if text[index:end] in self._openings else text[index]
+            for index in range(max(0, end - self._longest), end)
+        )
+        return text[: max(0, end - self._longest)] + tail + text[end:]
+
+    def reveal(self, text: str) -> str:
+        return self._hidden.sub(lambda found: chr(int(found[1])), text)
+
+    def encode(self, rendered: str) -> list[int]:
+        """Of a template's output for texts that went through `hide`."""
+        spelled = self._key in rendered or self._has_lookalikes
+        if not spelled or self._backend.encode_special_tokens:
+            return list(self._backend.encode(self.reveal(rendered), add_special_tokens=False).ids)
+        renamed = self._renamed
+        return renamed.encode(self.reveal(renamed.rename(rendered)))
+
+    def _code(self, character: str) -> str:
+        return f"{self._key}{ord(character):0{_CODE_DIGITS}d}"
+
+    @cached_property
+    def _renamed(self) -> "_RenamedTokenizer":
+        return _RenamedTokenizer(self._backend, self._markers)
+
+
+class _RenamedTokenizer:
+    """Knows the markers only by unguessable names, so their spellings are ordinary text."""
+
+    def __init__(self, original: Tokenizer, markers: dict[int, AddedToken]) -> None:
+        def like(token: AddedToken, content: str, special: bool) -> AddedToken:
+            flags = ("single_word", "lstrip", "rstrip", "normalized")
+            return AddedToken(content, special=special, **{f: getattr(token, f) for f in flags})
+
+        self._backend = backend = copy.deepcopy(original)
+        self._names = {token.content: f"<{secrets.token_hex(16)}>" for token in markers.values()}
+        backend.add_tokens([like(token, token.content, True) for token in markers.values()])
+        backend.add_tokens([like(t, self._names[t.content], False) for t in markers.values()])
+        backend.encode_special_tokens = True
+        added = original.get_added_tokens_decoder().values()
+        self._added = re.compile(_any_of(token.content for token in added))
+
+        self._replacements: dict[int, list[int]] = {}
+        unknown = [token.id for token in backend.model.tokenize("\U0010fffd")]
+        for token_id, token in markers.items():
+            self._replacements[backend.token_to_id(self._names[token.content])] = [token_id]
+            # A vocabulary that holds a marker as a word could still make it from text.
+            if token_id not in unknown and backend.model.token_to_id(token.content) is not None:
+                letters = map(backend.model.tokenize, token.content)
+                self._replacements[token_id] = [part.id for each in letters for part in each]
+
+    def rename(self, text: str) -> str:
+        return self._added.sub(lambda found: self._names.get(found[0], found[0]), text)
+
+    def encode(self, text: str) -> list[int]:
+        token_ids = self._backend.encode(text, add_special_tokens=False).ids
+        return [part for each in token_ids for part in self._replacements.get(each, (each,))]
