@@ -19,6 +19,7 @@ KERNEL_INTERFACE = [
     "ops/args/*",
     "ops/vendor/*",
     *(f"ops/{name}.h" for name in ("dense", "fp8", "kernel", "kv_lengths", "quantized")),
+    *("ops/sampling_random.h", "ops/sampling_settings.h"),
 ]
 TRANSPORT_INTERFACE = [
     "infiniccl/*",

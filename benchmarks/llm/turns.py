@@ -13,7 +13,7 @@ from ..timing import await_idle_threads
 from .gguf_file import EXCERPT_VOCABULARY
 
 _STEPS_PER_TURN = 16
-_GREEDY = (0.0, 0, 1.0, 0)
+_GREEDY = (0.0, 0, 1.0, 0.0, 1.0, 0.0, 0.0, 0, 0, ())
 Name = TypeVar("Name")
 
 

@@ -121,6 +121,12 @@ class group:  # noqa: N801
     def __enter__(self) -> None: ...
     def __exit__(self, type: object, error: object, traceback: object, /) -> None: ...
 
+# Temperature, top-k, top-p, min-p, the repetition, presence and frequency penalties, the seed, the
+# prompt's length, and pairs of a token and its bias.
+_Sampling: TypeAlias = tuple[
+    float, int, float, float, float, float, float, int, int, Sequence[tuple[int, float]]
+]
+
 @final
 class Decoder:
     def __init__(
@@ -144,6 +150,8 @@ class Decoder:
         kv_dtype: str | None,
         quantize: str | None,
     ) -> None: ...
+    @staticmethod
+    def require_host_memory(size: int, who_needs: str, advice: str) -> None: ...
     @staticmethod
     def job_size() -> int: ...
     @staticmethod
@@ -175,15 +183,13 @@ class Decoder:
     def batch_sample(
         self,
         batch: Sequence[tuple[DecoderSequence, Sequence[int]]],
-        samplings: Sequence[tuple[float, int, float, int]],
+        samplings: Sequence[_Sampling],
     ) -> list[int]: ...
 
 @final
 class DecoderSequence:
     def __init__(self, decoder: Decoder) -> None: ...
-    def sample(
-        self, tokens: Sequence[int], temperature: float, top_k: int, top_p: float, seed: int
-    ) -> int: ...
+    def sample(self, tokens: Sequence[int], sampling: _Sampling) -> int: ...
     @property
     def length(self) -> int: ...
     def truncate(self, length: int) -> None: ...

@@ -90,15 +90,18 @@ std::vector<std::int64_t> Decoder::Sample(std::span<const Continuation> batch,
            " sequences needs its sampling settings, but there are " +
            std::to_string(samplings.size()));
   }
+  for (const Sampling& sampling : samplings) CheckSampling(sampling, architecture_.vocabulary);
   std::vector<std::int64_t> tokens(batch.size());
   Append(batch, Outputs::kLast, poll, [&](Step step, std::size_t done) {
     std::vector<Draw> draws;
     draws.reserve(step.outputs);
     // Only the last part can be unfinished, and so lack an output.
     for (std::size_t i = 0; i < step.outputs; ++i) {
-      draws.push_back({samplings[done + i], static_cast<std::int64_t>(step.parts[i].end())});
+      draws.push_back(
+          {samplings[done + i], batch[done + i].sequence->tokens_, step.parts[i].tokens});
     }
-    runner_->Sample(std::move(step), draws, std::span(tokens).subspan(done, draws.size()));
+    runner_->Sample(std::move(step), DrawBatch(draws),
+                    std::span(tokens).subspan(done, draws.size()));
   });
   return tokens;
 }
@@ -132,7 +135,7 @@ void Decoder::CheckBatch(std::span<const Continuation> batch) const {
       refuse(seen.size(), " is not one of this decoder's");
     }
     if (!seen.insert(sequence).second) refuse(seen.size(), " is in the batch already");
-    CheckTokens(tokens, sequence->length_);
+    CheckTokens(tokens, sequence->length());
   }
 }
 
@@ -150,7 +153,7 @@ void Decoder::Append(std::span<const Continuation> batch, Outputs outputs, const
       if (step.tokens == kChunkTokens) break;
       const Tokens chunk = tokens.first(std::min(tokens.size(), kChunkTokens - step.tokens));
       const std::size_t last = chunk.size() == tokens.size() ? 1 : 0;
-      step.Add({chunk, sequence->length_, sequence->blocks_,
+      step.Add({chunk, sequence->length(), sequence->blocks_,
                 outputs == Outputs::kAll ? chunk.size() : last});
     }
     run(step, done);
@@ -158,7 +161,8 @@ void Decoder::Append(std::span<const Continuation> batch, Outputs outputs, const
     done += step.outputs;
     for (const Step::Part& part : step.parts) {
       Continuation& next = left.front();
-      next.sequence->length_ = part.end();
+      std::vector<std::int64_t>& text = next.sequence->tokens_;
+      text.insert(text.end(), part.tokens.begin(), part.tokens.end());
       next.tokens = next.tokens.subspan(part.tokens.size());
       if (next.tokens.empty()) left = left.subspan(1);
     }
@@ -169,7 +173,7 @@ void Decoder::Append(std::span<const Continuation> batch, Outputs outputs, const
 void Decoder::Reserve(std::span<const Continuation> batch) {
   constexpr std::size_t kSmallestGrowth = 256;
   const auto end_of = [](const Continuation& next) {
-    return next.sequence->length_ + next.tokens.size();
+    return next.sequence->length() + next.tokens.size();
   };
   std::size_t more = 0;
   std::size_t longest = 0;
@@ -199,15 +203,16 @@ std::int64_t Sequence::Sample(Tokens tokens, const Sampling& sampling, const Pol
 }
 
 void Sequence::Truncate(std::size_t length) {
-  if (length > length_) {
-    Refuse("length must be at most " + std::to_string(length_) + ", that of the sequence, but is " +
-           std::to_string(length));
+  if (length > tokens_.size()) {
+    Refuse("length must be at most " + std::to_string(tokens_.size()) +
+           ", that of the sequence, but is " + std::to_string(length));
   }
-  length_ = length;
+  tokens_.resize(length);
 }
 
 void Sequence::Clear() {
-  length_ = 0;
+  tokens_.clear();
+  tokens_.shrink_to_fit();
   if (blocks_.empty()) return;
   if (const std::unique_lock lock = decoder_.TryLock()) decoder_.pool_.Release(blocks_);
 }

@@ -15,9 +15,9 @@
 #include "llm/checkpoint.h"
 #include "llm/device.h"
 #include "llm/formats.h"
-#include "llm/head.h"
 #include "llm/kv_cache.h"
 #include "llm/profile.h"
+#include "llm/sampling.h"
 #include "llm/weights.h"
 
 namespace infini::llm {
@@ -59,7 +59,8 @@ class Decoder {
   void CheckTokens(Tokens tokens, std::size_t start = 0) const;
 
   // Both append the tokens to their sequences, which must differ, in steps that hold several.
-  // This draws the token that follows each sequence, by its own entry of `samplings`.
+  // This draws the token that follows each sequence, by its own entry of `samplings`. It is -1
+  // where the logits hold NaN or +inf, or every token is banned.
   std::vector<std::int64_t> Sample(std::span<const Continuation> batch,
                                    std::span<const Sampling> samplings, const Poll& poll);
   // This writes a row of logits for each output, in the order of the batch.
@@ -114,7 +115,7 @@ class Sequence {
   std::int64_t Sample(Tokens tokens, const Sampling& sampling, const Poll& poll);
 
   // How many tokens the cache holds.
-  std::size_t length() const { return length_; }
+  std::size_t length() const { return tokens_.size(); }
 
   // Forgets all but the first `length` tokens. Their blocks stay, for those that come next.
   void Truncate(std::size_t length);
@@ -127,7 +128,7 @@ class Sequence {
 
   Decoder& decoder_;
   std::vector<std::int32_t> blocks_;
-  std::size_t length_ = 0;
+  std::vector<std::int64_t> tokens_;
 };
 
 }  // namespace infini::llm

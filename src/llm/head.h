@@ -8,23 +8,9 @@
 #include "llm/communicator.h"
 #include "llm/device.h"
 #include "llm/matrix.h"
+#include "llm/sampling.h"
 
 namespace infini::llm {
-
-struct Sampling {
-  // 0 picks the best token.
-  double temperature = 0;
-  // 0 and 1 keep every token.
-  std::int64_t top_k = 0;
-  double top_p = 1;
-  std::int64_t seed = 0;
-};
-
-struct Draw {
-  Sampling sampling;
-  // Tells a seed's draws apart.
-  std::int64_t number = 0;
-};
 
 class Head {
  public:
@@ -41,10 +27,10 @@ class Head {
   // Where `Compute` puts them: f32 `[rows, vocabulary]`, whose rows may be padded.
   Tensor Logits(std::size_t rows, DataType dtype) const;
 
-  // Draws from each row of logits, which it may change. `draws` must last until the queue has been
-  // synchronised, after which `ReadDraws` gives the tokens.
-  void QueueDraws(const Tensor& logits, std::span<const Draw> draws) const;
-  void ReadDraws(std::span<const Draw> draws, std::span<std::int64_t> tokens) const;
+  // Draws from each row of logits. Once the queue has been synchronised, `ReadDraws` gives the
+  // tokens.
+  void QueueDraws(const Tensor& logits, const DrawBatch& draws) const;
+  void ReadDraws(std::span<std::int64_t> tokens) const;
 
  private:
   // Whether the gathered logits need another type or order.
@@ -56,8 +42,6 @@ class Head {
   std::size_t vocabulary_;
   Buffer by_rank_;
   Buffer by_row_;
-  Buffer zeros_;
-  // Each row's best token as int64, then each row's drawn one as int32.
   Buffer tokens_;
   Buffer host_tokens_{Buffer::Place::kPinned};
 };

@@ -45,15 +45,15 @@ void StepRunner::ReserveCache(std::size_t blocks, std::size_t positions) {
   ranks_.ReserveCache(blocks, positions);
 }
 
-void StepRunner::Sample(Step step, std::span<const Draw> draws, std::span<std::int64_t> tokens) {
+void StepRunner::Sample(Step step, const DrawBatch& draws, std::span<std::int64_t> tokens) {
   Prepare(step);
   ranks_.RunTogether([&](Rank& rank, bool leads) {
     rank.Run(step, step.outputs, [&](const Tensor& logits, std::size_t /*first*/) {
       if (leads) rank.head().QueueDraws(logits, draws);
     });
     rank.queue().Synchronize();
-    if (!leads || draws.empty()) return;
-    rank.head().ReadDraws(draws, tokens);
+    if (!leads || tokens.empty()) return;
+    rank.head().ReadDraws(tokens);
     // Processes may differ in their seeds, and in how their processors round.
     if (ranks_.SpansProcesses()) {
       rank.communicator().Broadcast(tokens.data(), tokens.size_bytes(), rank.queue().stream());

@@ -5,8 +5,8 @@
 #include <list>
 #include <span>
 
-#include "llm/head.h"
 #include "llm/rank_group.h"
+#include "llm/sampling.h"
 #include "llm/step.h"
 
 namespace infini::llm {
@@ -24,7 +24,7 @@ class StepRunner {
   void ReserveCache(std::size_t blocks, std::size_t positions);
 
   // Draws a token for each output. No part has more than one.
-  void Sample(Step step, std::span<const Draw> draws, std::span<std::int64_t> tokens);
+  void Sample(Step step, const DrawBatch& draws, std::span<std::int64_t> tokens);
 
   // Writes a row of logits for each output.
   void Logits(Step step, float* out);

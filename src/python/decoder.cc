@@ -16,6 +16,7 @@
 
 #include "ccl/job.h"
 #include "llm/communicator.h"
+#include "llm/memory.h"
 #include "llm/preflight.h"
 #include "llm/shard.h"
 #include "python/bindings.h"
@@ -29,7 +30,9 @@ namespace {
 
 using TokenList = std::vector<std::int64_t>;
 using Batch = std::vector<std::pair<llm::Sequence*, TokenList>>;
-using SamplingTuple = std::tuple<double, std::int64_t, double, std::int64_t>;
+using SamplingTuple =
+    std::tuple<double, std::int64_t, double, double, double, double, double, std::int64_t,
+               std::int64_t, std::vector<std::pair<std::int64_t, double>>>;
 using LogitsArray = nb::ndarray<float, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
 using OptionalName = std::optional<std::string_view>;
 using WithoutGil = nb::call_guard<ReleasedGil>;
@@ -157,13 +160,16 @@ void WriteLogits(llm::Decoder& self, const TokenList& tokens, const LogitsArray&
   WriteBatchLogits(self, {{&sequence, tokens}}, out, /*last_only=*/false);
 }
 
+// The tuple has the members in their order, and must outlive the result.
+llm::Sampling ToSampling(const SamplingTuple& settings) {
+  return std::apply([](const auto&... members) { return llm::Sampling{members...}; }, settings);
+}
+
 TokenList SampleBatch(llm::Decoder& self, const Batch& batch,
                       const std::vector<SamplingTuple>& settings) {
   std::vector<llm::Sampling> samplings;
   samplings.reserve(settings.size());
-  for (const auto& [temperature, top_k, top_p, seed] : settings) {
-    samplings.push_back({temperature, top_k, top_p, seed});
-  }
+  for (const SamplingTuple& each : settings) samplings.push_back(ToSampling(each));
   return Interruptibly(
       [&] { return self.Sample(ToContinuations(batch), samplings, RaiseOnSignal); });
 }
@@ -196,6 +202,12 @@ void BindDecoder(nb::module_& module) {
           "architecture"_a, "ranks"_a)
       .def_static("check_loadable", CheckLoadable, "weights"_a, "device"_a, "ranks"_a,
                   "dtype"_a.none(), "kv_dtype"_a.none(), "quantize"_a.none())
+      .def_static(
+          "require_host_memory",
+          [](std::size_t size, const std::string& who_needs, const std::string& advice) {
+            llm::RequireHostMemory({who_needs.c_str(), advice.c_str()}, size, nullptr);
+          },
+          "size"_a, "who_needs"_a, "advice"_a)
       .def_static("job_size", ccl::LaunchedSize)
       .def_static("job_rank", JobRank, WithoutGil())
       .def_static(
@@ -231,13 +243,11 @@ void BindDecoder(nb::module_& module) {
       .def(nb::init<llm::Decoder&>(), "decoder"_a, nb::keep_alive<1, 2>())
       .def(
           "sample",
-          [](llm::Sequence& self, const TokenList& tokens, double temperature, std::int64_t top_k,
-             double top_p, std::int64_t seed) {
-            return Interruptibly([&] {
-              return self.Sample(tokens, {temperature, top_k, top_p, seed}, RaiseOnSignal);
-            });
+          [](llm::Sequence& self, const TokenList& tokens, const SamplingTuple& sampling) {
+            return Interruptibly(
+                [&] { return self.Sample(tokens, ToSampling(sampling), RaiseOnSignal); });
           },
-          "tokens"_a, "temperature"_a, "top_k"_a, "top_p"_a, "seed"_a, WithoutGil())
+          "tokens"_a, "sampling"_a, WithoutGil())
       .def_prop_ro("length", &llm::Sequence::length)
       .def("truncate", &llm::Sequence::Truncate, "length"_a)
       .def("clear", &llm::Sequence::Clear, WithoutGil());

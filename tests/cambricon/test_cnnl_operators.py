@@ -20,6 +20,7 @@ READ_ON_THE_HOST = (
     "flash_attn_varlen_func",
     "flash_attn_with_kvcache",
     "reshape_and_cache",
+    "sample",
     "top_k_top_p_sampling_from_logits",
 )
 

@@ -27,6 +27,7 @@ ANY_DTYPE = {
 ANY_LENGTH = {
     ("argmax", "input"),
     (SAMPLING, "logits"),
+    ("sample", "history"),
     (ALIGN, "sorted_token_ids"),
     (ALIGN, "experts_ids"),
     ("moe_sum", "expert_map"),

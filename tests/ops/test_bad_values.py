@@ -21,6 +21,10 @@ def ints(*values):
     return lambda case, old: case.tensor(values, old.dtype if old else "int32", host=True)
 
 
+def reals(*values):
+    return lambda case, _: case.tensor(values, "float32", host=True)
+
+
 def shaped(*shape):
     return lambda case, old: like(case, old, shape)
 
@@ -114,6 +118,28 @@ BAD_VALUES = [
     (SAMPLING, {"offset": -1}),
     (SAMPLING, {"logits": shaped(3, 0)}),
     (SAMPLING, {"indices": None, "top_k": shaped(2)}),
+    ("sample", {"logits": shaped(3, 0)}),
+    ("sample", {"temperature": reals(1, -0.5, 1)}),
+    ("sample", {"temperature": reals(np.inf)}),
+    ("sample", {"temperature": reals(1, 1)}),
+    ("sample", {"temperature": lambda case, _: case.tensor([np.nan])}),
+    ("sample", {"top_p": reals(1.5)}),
+    ("sample", {"top_p": reals(np.nan)}),
+    ("sample", {"min_p": reals(-0.1)}),
+    ("sample", {"repetition_penalty": reals(0)}),
+    ("sample", {"presence_penalty": reals(np.nan)}),
+    ("sample", {"frequency_penalty": reals(-np.inf)}),
+    ("sample", {"prompt_length": ints(-1)}),
+    ("sample", {"history": None}),
+    ("sample", {"history": shaped(2, 4)}),
+    ("sample", {"history": ints([0], [8], [0])}),
+    ("sample", {"history": lambda case, _: case.tensor([[0], [0], [2**32]], "int64")}),
+    ("sample", {"bias": None}),
+    ("sample", {"bias": reals([0, 0], [0, np.inf], [0, 0])}),
+    ("sample", {"bias_tokens": ints([0, 1], [0, 1], [0, 8])}),
+    ("sample", {"mask": shaped(3, 2)}),
+    ("sample", {"top_logprobs": None}),
+    ("sample", {"top_tokens": shaped(3, 9), "top_logprobs": shaped(3, 9)}),
     ("mul", {"other": shaped(2, 8)}),
     ("gelu", {"approximate": "fast"}),
     ("cat", {"tensors": members()}),

@@ -17,7 +17,7 @@ EXTENTS = (0, 1, 2, 3, 7, 16, 33)
 WHOLE = (0, 1, -1, 2, -2, 3, 5, 8, 2**31 - 1, 2**31, -(2**31), 2**32, 2**63 - 1, -(2**63))
 REAL = (0.0, -0.0, -1.0, 0.5, 1e-45, 3e38, 1e308, -1e308, np.inf, -np.inf, np.nan)
 # They reduce an axis that nothing else need match, so a huge one is a valid and very long job.
-REDUCTIONS = ("argmax", "top_k_top_p_sampling_from_logits", "moe_sum")
+REDUCTIONS = ("argmax", "sample", "top_k_top_p_sampling_from_logits", "moe_sum")
 
 
 class Mutator:

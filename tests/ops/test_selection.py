@@ -4,6 +4,7 @@ from support.case import Case
 from support.conformance import at_sizes, conformance, skip_unless_served
 from support.dtypes import ALL, FLOATS, INDICES, is_float
 from support.expectations import Satisfies
+from support.sampling import assert_follows
 
 SAMPLING = "top_k_top_p_sampling_from_logits"
 LOGIT_DTYPES = (*FLOATS, "float64")
@@ -126,17 +127,6 @@ def draws(case, logits, count, k=0, p=1.0, order="top_k_first", **draw):
     batch = np.full(count, k), np.full(count, p), np.zeros(count, int)
     results = case.results(**sampling_call(case, case.tensor([logits]), *batch, order, **draw))
     return {slot: outputs["out"] for slot, outputs in results.items()}
-
-
-def assert_follows(tokens, probabilities):
-    counts = np.bincount(tokens, minlength=len(probabilities))
-    assert not counts[probabilities == 0].any()
-    # Best first, so that a run cut short shows. By the Dvoretzky-Kiefer-Wolfowitz inequality a
-    # fair sampler fails this once in 10^7 tries.
-    for order in (np.argsort(-probabilities, kind="stable"), slice(None)):
-        gap = abs(np.cumsum(counts[order] / len(tokens) - probabilities[order])).max()
-        assert gap < np.sqrt(np.log(2e7) / (2 * len(tokens)))
-    assert counts[probabilities * len(tokens) > 25].all()
 
 
 @pytest.mark.parametrize("dtype", LOGIT_DTYPES)

@@ -5,6 +5,7 @@ import pytest
 from infini.llm import Model
 from support.batches import decode_logits
 from support.checkpoints import FAMILIES, random_tokens
+from support.decoder_sampling import assert_draws_as_the_operator
 from support.device_models import (
     assert_family_runs,
     assert_gives_everything_back,
@@ -37,8 +38,13 @@ def test_a_batch_decodes_as_on_the_cpu(folder, device):
     assert_within_rounding(folder, device, 2, lambda model: decode_logits(model, texts, 4))
 
 
-def test_a_decode_step_synchronizes_once_on_each_rank(standin, sdk, folder, device):
-    steps = steady_step_counts(standin, Model.load(folder, device, 2), 5)
+def test_each_row_is_drawn_by_its_own_settings(folder, device):
+    assert_draws_as_the_operator(Model.load(folder, device, 2), device)
+
+
+@pytest.mark.parametrize("temperature", [0, 1])
+def test_a_decode_step_synchronizes_once_on_each_rank(standin, sdk, folder, device, temperature):
+    steps = steady_step_counts(standin, Model.load(folder, device, 2), 5, temperature)
     assert steps["synchronizes on device 0"] == steps["synchronizes on device 1"] == 5
     assert steps[f"{sdk.prefix}Malloc"] == 0
 

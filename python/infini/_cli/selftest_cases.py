@@ -73,7 +73,7 @@ def _run(
         arguments = (PAGED_CALLS if size == _PAGED_SIZE else CALLS)[operator](maker, *size)
         if operator == "cast":
             arguments["out"] = maker.output(size, "float16" if dtype == "float32" else "float32")
-        if "top_k" in arguments:
+        if operator == "top_k_top_p_sampling_from_logits":
             # Each platform has random numbers of its own, so only one token may be left to draw.
             arguments["top_k"] = maker.tensor([1, 1], "int32", host=True)
             arguments["logits"] = maker.tensor(np.eye(*size, 2) * 0.5)

@@ -107,7 +107,7 @@ class Bench:
 
         def step() -> None:
             nonlocal latest
-            latest = [sequence.sample(latest, *_GREEDY)]
+            latest = [sequence.sample(latest, _GREEDY)]
 
         def decode() -> None:
             for _ in range(self._steps):

@@ -31,7 +31,13 @@ class Sampling(NamedTuple):
     temperature: float
     top_k: int
     top_p: float
-    seed: int
+    min_p: float = 0
+    repetition_penalty: float = 1
+    presence_penalty: float = 0
+    frequency_penalty: float = 0
+    seed: int = 0
+    prompt_length: int = 0
+    bias: tuple[tuple[int, float], ...] = ()
 
 
 class Defaults:

@@ -77,4 +77,12 @@ void CheckIndices(const PrimitiveIndexCopyArgs& args) {
   EXPECT(index).ValuesIn(0, Extent(args.out, 0));
 }
 
+void Check(const PrimitiveDrawArgs& args) {
+  EXPECT(input).Dtype(DataType::kFloat32).Rank(2).That(args.input.size(1) > 0, "have a column");
+  const std::size_t rows = args.input.size(0);
+  EXPECT(filters).Dtype(DataType::kFloat32).HasShape({5, rows});
+  EXPECT(filters).That(!args.filters || args.filters->IsContiguous(), "be dense");
+  EXPECT_DENSE(out).Dtype(DataType::kInt64).HasShape({rows, 1});
+}
+
 }  // namespace infini::ops

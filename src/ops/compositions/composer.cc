@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "ops/args/add.h"
+#include "ops/args/argmax.h"
 #include "ops/args/copy.h"
 #include "ops/args/fill.h"
 #include "ops/args/gelu.h"
@@ -43,6 +44,8 @@ constexpr std::array kNames = {
     PrimitiveIndexSelectArgs::kName,
     PrimitiveIndexCopyArgs::kName,
     SigmoidArgs::kName,
+    ArgmaxArgs::kName,
+    PrimitiveDrawArgs::kName,
 };
 
 constexpr std::size_t kAlignment = 64;
@@ -200,6 +203,20 @@ Tensor Composer::Softmax(const Tensor& x) {
 std::pair<Tensor, Tensor> Composer::Sort(const Tensor& x) {
   const Tensor indices = Temp(x.shape(), DataType::kInt64);
   return {Unary(kSort, x, false, PrimitiveSortArgs{.indices = indices}), indices};
+}
+
+Tensor Composer::Argmax(const Tensor& x) {
+  Tensor::Shape shape = x.shape();
+  shape.back() = 1;
+  ArgmaxArgs args{x, rt::Rank(x) - 1, true, Temp(shape, DataType::kInt64)};
+  Call(kArgmax, &args);
+  return args.out;
+}
+
+Tensor Composer::Draw(const Tensor& logits, const std::optional<Tensor>& filters) {
+  PrimitiveDrawArgs args{logits, filters, Temp({logits.size(0), 1}, DataType::kInt64)};
+  Call(kDraw, &args);
+  return args.out;
 }
 
 Tensor Composer::Where(const Tensor& condition, const Tensor& a, const Tensor& b) {

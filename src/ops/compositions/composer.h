@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -55,6 +56,8 @@ inline constexpr Primitives kWhere = 1U << 16;
 inline constexpr Primitives kIndexSelect = 1U << 17;
 inline constexpr Primitives kIndexCopy = 1U << 18;
 inline constexpr Primitives kSigmoid = 1U << 19;
+inline constexpr Primitives kArgmax = 1U << 20;
+inline constexpr Primitives kDraw = 1U << 21;
 
 // What `Composer::Gather` calls.
 inline constexpr Primitives kGathering = kCopy | kFill | kLess | kWhere | kIndexSelect;
@@ -115,13 +118,16 @@ class Composer {
   Tensor Log(const Tensor& x);
   Tensor Tanh(const Tensor& x);
 
-  // Along the last axis, which `Sum` and `Max` leave with length 1.
+  // Along the last axis, which `Sum`, `Max` and `Argmax` leave with length 1.
   Tensor Softmax(const Tensor& x);
   Tensor Sum(const Tensor& x);
   Tensor Max(const Tensor& x);
+  Tensor Argmax(const Tensor& x);
   Tensor Cumsum(const Tensor& x);
   // The values, largest first, and where they were.
   std::pair<Tensor, Tensor> Sort(const Tensor& x);
+  // A token of each row, by `primitive_draw`.
+  Tensor Draw(const Tensor& logits, const std::optional<Tensor>& filters);
 
   Tensor Less(const Tensor& a, const Tensor& b);
   Tensor Where(const Tensor& condition, const Tensor& a, const Tensor& b);

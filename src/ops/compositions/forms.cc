@@ -6,8 +6,10 @@ namespace infini::ops::compose {
 
 std::vector<rt::Kernel> KernelsGiven(const std::function<bool(const detail::Schema&)>& has_kernel) {
   std::vector<rt::Kernel> kernels;
-  for (const auto family : {RowForms, CacheForms, AttentionForms, SamplingForms, ExpertForms}) {
+  for (const auto family :
+       {RowForms, CacheForms, AttentionForms, SampleForms, TopKTopPForms, ExpertForms}) {
     for (const Form& form : family()) {
+      if (!kernels.empty() && kernels.back().operator_name == form.kernel.operator_name) continue;
       Primitives unmet = form.needs;
       while (unmet != 0 && has_kernel(SchemaOf(unmet))) unmet &= unmet - 1;
       if (unmet == 0) kernels.push_back(form.kernel);

@@ -16,14 +16,15 @@ struct Form {
   Primitives needs;
 };
 
-// The kernels of the forms whose primitives a platform has. No primitive has a form itself, so
-// none can recurse.
+// For each operator, the first form whose primitives a platform has. No primitive has a form
+// itself, so none can recurse.
 std::vector<rt::Kernel> KernelsGiven(const std::function<bool(const detail::Schema&)>& has_kernel);
 
 std::vector<Form> RowForms();
 std::vector<Form> CacheForms();
 std::vector<Form> AttentionForms();
-std::vector<Form> SamplingForms();
+std::vector<Form> SampleForms();
+std::vector<Form> TopKTopPForms();
 std::vector<Form> ExpertForms();
 
 // For a call that reads index or length arrays on the host, which a graph would not read again.

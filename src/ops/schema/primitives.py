@@ -67,4 +67,16 @@ OPERATORS = [
         output("out", "Dense `[N, ...]`, in the dtype of `input`."),
         indexed=True,
     ),
+    Operator(
+        "primitive_draw",
+        "The steps of `sample` from the temperature on. A row that fails there gives -1.",
+        tensor("input", "f32 `[B, V]`, with any strides."),
+        tensor(
+            "filters",
+            "Dense f32 `[5, B]`: 1 / temperature, top-k in `[1, V]`, top-p, the log of min-p, and "
+            "a random number in `(0, 1]`. A top-p of 0 is greedy, as every row is without this.",
+            optional=True,
+        ),
+        output("out", "Dense int64 `[B, 1]`."),
+    ),
 ]

@@ -1,32 +1,15 @@
 #include "ops/args/argmax.h"
 
-#include <algorithm>
-#include <bit>
 #include <cmath>
 #include <type_traits>
 
-#include "backends/cpu/kernels/reductions.h"
+#include "backends/cpu/kernels/argmax_row.h"
 #include "backends/cpu/kernels/registration.h"
 #include "backends/cpu/kernels/runs.h"
 #include "backends/cpu/thread_pool.h"
 
 namespace infini::cpu {
 namespace {
-
-template <typename T>
-Index FindLargestFloat(const T* row, Index length) {
-  const float largest = MaxOver(length, [=](Index i, auto lanes) { return lanes.Load(row + i); });
-  Index first = length;
-  for (Index i = 0; i < length; i += kLanes) {
-    const Vec values =
-        i + kLanes <= length ? Load(row + i) : LoadFirst(row + i, length - i, -kInfinity);
-    if (LaneBits(values < largest) == (1U << kLanes) - 1) continue;
-    if (const unsigned int nans = LaneBits(~(values <= kInfinity)))
-      return i + std::countr_zero(nans);
-    first = std::min<Index>(first, i + std::countr_zero(LaneBits(values == largest)));
-  }
-  return first;
-}
 
 template <typename T>
 Index FindLargest(const T* row, Index length) {

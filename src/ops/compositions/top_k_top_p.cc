@@ -1,33 +1,15 @@
-// Sampling as a sort, a running sum, and counts of the sums below a threshold.
-
 #include <algorithm>
 
 #include "ops/args/top_k_top_p_sampling_from_logits.h"
 #include "ops/compositions/forms.h"
+#include "ops/compositions/ranking.h"
 #include "ops/sampling_generator.h"
-#include "runtime/dtypes.h"
+#include "ops/sampling_settings.h"
 
 namespace infini::ops::compose {
 namespace {
 
 using Args = TopKTopPSamplingFromLogitsArgs;
-
-// Ranks are counted in f32.
-constexpr Index kMostTokens = Index{1} << 24;
-
-// Rows of tokens, best first.
-struct Ranking {
-  // int64 `[rows, V]`.
-  Tensor tokens;
-  // `[rows, V]`: the probability of each token and those before it.
-  Tensor masses;
-  // `[rows, 1]`: how many have a probability above 0.
-  Tensor possible;
-};
-
-Tensor CountLess(Composer& c, const Tensor& a, const Tensor& b) {
-  return c.Sum(c.Float(c.Less(a, b)));
-}
 
 Ranking Rank(Composer& c, const Tensor& logits) {
   const Tensor zero = c.Constant(0);
@@ -49,32 +31,11 @@ struct Filters {
 };
 
 Tensor Draw(Composer& c, const Ranking& ranking, const Filters& filters, bool joint) {
-  const Index rows = Extent(ranking.masses, 0);
-  const Tensor one = c.Constant(1);
-  const Tensor before_row =
-      c.Add(c.Constant(-1), c.Float(Unsqueeze(c.Iota(0, rows), 1)), Extent(ranking.masses, 1));
-  // Of each row, the last of its first `count` entries.
-  const auto last_of = [&](const Tensor& table, const Tensor& count) {
-    const Tensor places = c.Convert(c.Add(before_row, count), DataType::kInt32);
-    return c.Gather(Reshape(table, {Count(table), 1}), places);
-  };
-  // How many tokens it takes to reach `mass`, but at most `limit`.
-  const auto reaching = [&](const Tensor& mass, const Tensor& limit) {
-    return c.Smaller(c.Add(CountLess(c, ranking.masses, mass), one), limit);
-  };
+  const Prefixes prefixes(c, ranking.masses);
   Tensor kept = c.Smaller(c.Upload(filters.k), ranking.possible);
-  const Tensor total = last_of(ranking.masses, joint ? ranking.possible : kept);
-  kept = reaching(c.Mul(total, c.Upload(filters.p)), kept);
-  const Tensor kept_mass = last_of(ranking.masses, kept);
-  return last_of(ranking.tokens, reaching(c.Mul(kept_mass, c.Upload(filters.uniform)), kept));
-}
-
-double RealAt(const Tensor& vector, Index i) {
-  const void* element = vector[i].data();
-  if (vector.dtype() == DataType::kFloat64) return *static_cast<const double*>(element);
-  return rt::VisitFloat(vector.dtype(), [&]<typename T>(T) {
-    return static_cast<float>(*static_cast<const T*>(element));
-  });
+  const Tensor total = prefixes.Last(ranking.masses, joint ? ranking.possible : kept);
+  kept = prefixes.Reaching(ranking.masses, c.Mul(total, c.Upload(filters.p)), kept);
+  return prefixes.Draw(ranking, kept, c.Upload(filters.uniform));
 }
 
 void Sample(const Args& args, Composer& c) {
@@ -103,7 +64,7 @@ void Sample(const Args& args, Composer& c) {
     Filters filters;
     for (Index output = first; output < first + count; ++output) {
       const Index k = IndexAt(top_k, output);
-      const double p = RealAt(top_p, output);
+      const double p = sampling::HostRow(top_p, output).Real();
       filters.k.push_back(static_cast<float>(k > 0 ? std::min(k, vocabulary) : vocabulary));
       filters.p.push_back(p > 0 && p < 1 ? static_cast<float>(p) : 2);
       filters.uniform.push_back(generator());
@@ -115,13 +76,12 @@ void Sample(const Args& args, Composer& c) {
 
 const char* Declines(const Args& args, const rt::Launch& launch) {
   if (args.logits.dtype() == DataType::kFloat64) return "takes no float64 logits";
-  if (Extent(args.logits, 1) > kMostTokens) return "takes at most 2^24 logits per row";
-  return DeclinesCapture(launch);
+  return DeclinesDrawing(args.logits, launch);
 }
 
 }  // namespace
 
-std::vector<Form> SamplingForms() {
+std::vector<Form> TopKTopPForms() {
   return {
       MakeForm<Sample, kGathering | kAdd | kMul | kSoftmax | kSum | kCumsum | kSort, Declines>()};
 }
