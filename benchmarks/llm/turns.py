@@ -8,12 +8,12 @@ from typing import Protocol, TypeVar
 
 from infini import _core
 from infini.llm import Model
+from infini.llm._decoding import GREEDY
 
 from ..timing import await_idle_threads
 from .gguf_file import EXCERPT_VOCABULARY
 
 _STEPS_PER_TURN = 16
-_GREEDY = (0.0, 0, 1.0, 0)
 Name = TypeVar("Name")
 
 
@@ -35,7 +35,7 @@ class Ours:
 
     def feed(self, tokens: Sequence[int]) -> None:
         batch = [(sequence, list(tokens)) for sequence in self._sequences]
-        self._decoder.batch_sample(batch, [_GREEDY] * len(batch))
+        self._decoder.batch_sample(batch, [GREEDY] * len(batch))
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,17 @@
 
 import numpy as np
 import pytest
+from infini.llm._decoding import GREEDY
 from support.batches import batch_logits, decode_logits, new_sequences
 from support.checkpoints import random_tokens, reference_logits
 
-# Temperature, top-k, top-p and seed.
-GREEDY = (0.0, 0, 1.0, 0)
-SAMPLINGS = [(1.5, 0, 1.0, 7), GREEDY, (1.5, 0, 1.0, 8), (0.9, 20, 0.9, 7), (2.0, 1, 1.0, 3)]
+SAMPLINGS = [
+    GREEDY._replace(temperature=1.5, seed=7),
+    GREEDY._replace(repetition_penalty=1.5, bias=((4, 1.0),)),
+    GREEDY._replace(temperature=1.5, min_p=0.05, frequency_penalty=1.0, seed=8),
+    GREEDY._replace(temperature=0.9, top_k=20, top_p=0.9, seed=7),
+    GREEDY._replace(temperature=2.0, top_k=1, seed=3),
+]
 
 
 def random_texts(lengths):

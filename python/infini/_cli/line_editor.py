@@ -13,7 +13,7 @@ _LINE_ENDS = (Keys.ControlM, Keys.ControlJ)
 
 
 def open_editor() -> "PromptSession[str]":
-    """Its `prompt` raises EOFError for Ctrl-D, and KeyboardInterrupt for Ctrl-C on an empty line."""
+    """Its `prompt` raises EOFError for Ctrl-D, and KeyboardInterrupt for Ctrl-C on no text."""
     keys = KeyBindings()
     for key in _LINE_ENDS:
         keys.add(key)(_send_unless_pasted)

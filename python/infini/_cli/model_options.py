@@ -31,14 +31,14 @@ def add_answering(parser: argparse.ArgumentParser) -> None:
         "--min-p",
         type=float,
         metavar="P",
-        help="keep tokens at least P times as likely as the best",
+        help="drop tokens below P times the best one's chance",
     )
     add("--repetition-penalty", type=float, metavar="R", help="for tokens so far; 1 is none")
     add(
         "--presence-penalty",
         type=float,
         metavar="P",
-        help="for each token in the answer; 0 is none",
+        help="for tokens in the answer; 0 is none",
     )
     add("--frequency-penalty", type=float, metavar="F", help="the same, for each time it came")
     add(

@@ -55,6 +55,6 @@ def _adapter(files: Files, alone: bool) -> NotImplementedError:
     base = Settings.read(files.require(_ADAPTER)).get("base_model_name_or_path")
     what = "is a PEFT adapter" if alone else "has a PEFT adapter beside its weights"
     return NotImplementedError(
-        f"model {files.name} {what} ({_ADAPTER}{f', for {base}' if base else ''}), and adapters are "
-        "not supported; merge it with PEFT's merge_and_unload, and save that to a new folder"
+        f"model {files.name} {what} ({_ADAPTER}{f', for {base}' if base else ''}), and adapters "
+        "are not supported; merge it with PEFT's merge_and_unload, and save that to a new folder"
     )

@@ -1,4 +1,4 @@
-"""From a model's name to its parts. What can be refused early is, before the weights are fetched."""
+"""From a model's name to its parts. What can be refused before a download is."""
 
 import os
 from typing import NamedTuple
