@@ -1,3 +1,4 @@
+import io
 import os
 import signal
 import subprocess
@@ -26,6 +27,11 @@ def run(capfd):
         return status, *capfd.readouterr()
 
     return run
+
+
+@pytest.fixture
+def pipe(monkeypatch):
+    return lambda data: monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(data)))
 
 
 @pytest.fixture

@@ -1,15 +1,20 @@
 import json
+import math
+import os
 import re
 import shutil
 import signal
 
 import pytest
 from infini.llm import Model
+from safetensors.torch import load_file, save_file
 from support.checkpoints import edit_json
 
 
 def test_json_is_all_that_is_printed(run, checkpoint):
     options = {"max_new_tokens": 9, "temperature": 0.8, "top_k": 30, "top_p": 0.9, "seed": 4}
+    options |= {"min_p": 0.1, "repetition_penalty": 0.7}
+    options |= {"presence_penalty": -0.5, "frequency_penalty": 0.4}
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
     status, out, err = run("generate", "Hi", "--model", checkpoint, "--raw", "--json", *flags)
     expected = Model.load(checkpoint).generate("Hi", raw=True, **options)
@@ -84,6 +89,12 @@ def test_a_closed_pipe_in_an_ascii_locale_ends_quietly(start, checkpoint):
         (["Hi", "--kv-dtype=int4"], "kv_dtype"),
         (["Hi", "--temperature=nan"], "temperature"),
         (["Hi", "--top-p=-1"], "top_p"),
+        (["Hi", "--logit-bias=5"], "--logit-bias: must be a token id and a number"),
+        (["Hi", "--logit-bias=999=1"], "logit_bias must be from 0 to 262"),
+        (["Hi", "--stop="], "stop must hold no empty text"),
+        (["Hi", "--system=a", "--raw"], "--system needs the chat template"),
+        (["Hi", "--context-length=5"], "context of 5"),
+        (["Hi", "-", "-"], "may be given once"),
         (["Hi", "--top-k=many"], "--top-k"),
         (["Hi", "--temp=1"], "unrecognized arguments: --temp"),
         (["Hi", "--raw", "you", "--colour"], "unrecognized arguments: --colour"),
@@ -124,3 +135,83 @@ def test_a_missing_template_is_mentioned_unless_raw(run, checkpoint, tmp_path):
     arguments = ("generate", "Hi", "--model", folder, "--json", "--max-new-tokens=1")
     assert re.fullmatch("infini: warning: .*no chat template.*\n", run(*arguments)[2])
     assert run(*arguments, "--raw")[::2] == (0, "")
+
+
+def test_system_biases_and_stop_strings(run, checkpoint):
+    model = Model.load(checkpoint)
+    a, b = model.tokenize("ab", add_special_tokens=False)
+    flags = ["--logit-bias", f"{a}=90", "--logit-bias", f"{b}=50", "--frequency-penalty=25"]
+    flags += ["--logit-bias=0=-inf", "--stop=never", "--stop=ab", "--system=Be kind"]
+    result = json.loads(run("generate", "Hi", "--model", checkpoint, "--json", *flags)[1])
+    assert (result["text"], result["token_ids"], result["finish_reason"]) == (
+        "a",
+        [a, a, b],
+        "stop",
+    )
+    assert result["prompt_token_ids"] == model.generate("Hi", system="Be kind").prompt_token_ids
+
+
+@pytest.mark.parametrize(
+    ("arguments", "prompts"),
+    [(["-"], ["report"]), (["A", "Summarise", "-", "B"], ["A", "Summarise\n\nreport", "B"])],
+)
+def test_a_dash_joins_standard_input_to_the_text_before_it(
+    run, pipe, checkpoint, arguments, prompts
+):
+    pipe(b"report\n")
+    flags = ["--model", checkpoint, "--raw", "--json", "--max-new-tokens=1"]
+    status, out, err = run("generate", *arguments, *flags)
+    sent = [json.loads(line)["prompt_token_ids"] for line in out.splitlines()]
+    assert (status, err, sent) == (0, "", list(map(Model.load(checkpoint).tokenize, prompts)))
+
+
+@pytest.mark.parametrize("source", ["file", "pipe"])
+@pytest.mark.parametrize("data", [b"report\n", b""])
+def test_input_that_waits_is_mentioned_and_left_unread(
+    run, checkpoint, tmp_path, monkeypatch, source, data
+):
+    (path := tmp_path / "report").write_bytes(data)
+    if source == "pipe":
+        path, writer = os.pipe()
+        os.write(writer, data)
+        os.close(writer)
+    with open(path) as stdin:  # noqa: PTH123 - it may be a descriptor.
+        monkeypatch.setattr("sys.stdin", stdin)
+        status, _, err = run(
+            "generate", "Hi", "--model", checkpoint, "--json", "--max-new-tokens=1"
+        )
+        assert (status, stdin.read()) == (0, data.decode())
+    assert re.fullmatch("infini: warning: standard input .* add - .*\n" if data else "", err)
+
+
+def test_endless_input_is_refused(run, checkpoint, monkeypatch):
+    with open("/dev/zero") as stdin:  # noqa: PTH123
+        monkeypatch.setattr("sys.stdin", stdin)
+        status, _, err = run("generate", "--model", checkpoint)
+    assert status == 1
+    assert "at most 67108864 bytes" in err
+
+
+@pytest.mark.parametrize(("is_terminal", "escape"), [(True, r"\x1b"), (False, "\x1b")])
+def test_escape_codes_reach_only_a_pipe(
+    run, checkpoint, tmp_path, monkeypatch, is_terminal, escape
+):
+    for stream in ("stdout", "stderr"):
+        monkeypatch.setattr(f"sys.{stream}.isatty", lambda: is_terminal)
+    (token,) = Model.load(checkpoint).tokenize("\x1b", add_special_tokens=False)
+    flags = ["--logit-bias", f"{token}=99", "--max-new-tokens=2"]
+    assert run("generate", "Hi", "--model", checkpoint, *flags)[1] == 2 * escape + "\n"
+    folder = shutil.copytree(checkpoint, tmp_path / "model")
+    (folder / "chat_template.jinja").write_text("{{ raise_exception('\x1b[2J') }}")
+    assert run("generate", "Hi", "--model", folder)[2].endswith(f"failed: {escape}[2J\n")
+
+
+def test_a_failed_answer_is_an_error_that_spares_the_others(run, checkpoint, tmp_path):
+    folder = shutil.copytree(checkpoint, tmp_path / "model")
+    tensors = load_file(checkpoint / "model.safetensors")
+    tensors["model.embed_tokens.weight"][Model.load(folder).tokenize("x")[-1]] = math.nan
+    save_file(tensors, folder / "model.safetensors")
+    status, out, err = run("generate", "x", "y", "--model", folder, "--json", "--max-new-tokens=1")
+    assert [json.loads(line)["finish_reason"] for line in out.splitlines()] == [None, "length"]
+    assert status == 1
+    assert re.fullmatch("infini: error: prompt 1: .*NaN.*\n", err)

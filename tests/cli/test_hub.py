@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import re
 import shutil
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -13,15 +15,16 @@ import pytest
 
 @pytest.fixture
 def hub(checkpoint, tmp_path, start):
-    requests, config = [], {}
+    # By a file's name: the status that replaces its answer, and the size that replaces its own.
+    requests, config, statuses, sizes = [], {}, {}, {}
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
-            requests.append(self.path)
-            if self.path.startswith("/me/forbidden/"):
-                self.send_error(403)
-                return b""
+            requests.append((self.command, self.path))
             path = checkpoint / self.path.rpartition("/")[2]
+            if status := 403 if "/me/forbidden/" in self.path else statuses.get(path.name):
+                self.send_error(status)
+                return b""
             known = self.path.startswith(("/me/small/resolve/", "/me/mirrored/resolve/"))
             found = known and path.is_file()
             content = path.read_bytes() if found else b""
@@ -32,7 +35,7 @@ def hub(checkpoint, tmp_path, start):
                 self.send_header("X-Error-Code", "EntryNotFound" if known else "RepoNotFound")
             self.send_header("X-Repo-Commit", "a" * 40)
             self.send_header("ETag", hashlib.sha256(content).hexdigest())
-            self.send_header("Content-Length", str(len(content)))
+            self.send_header("Content-Length", str(sizes.get(path.name, len(content))))
             self.end_headers()
             return content
 
@@ -60,15 +63,45 @@ def hub(checkpoint, tmp_path, start):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        yield SimpleNamespace(generate=generate, requests=requests, config=config)
+        yield SimpleNamespace(
+            generate=generate, requests=requests, config=config, statuses=statuses, sizes=sizes
+        )
         server.shutdown()
 
 
-def test_a_mirror_may_answer_an_absent_file_with_a_plain_404(hub):
+def test_a_mirror_may_lack_a_listing_and_answer_with_a_plain_404(hub, tmp_path):
     assert hub.generate("me/mirrored")[0] == 0
     hub.requests.clear()
+    assert hub.generate("me/mirrored")[::2] == (0, "")
+    assert not [path for method, path in hub.requests if method == "GET" and "resolve" in path]
+    assert not list(tmp_path.rglob(".no_exist"))
+
+
+def test_weights_that_were_absent_once_are_found_later(hub, tmp_path):
+    hub.statuses["model.safetensors"] = 404
+    assert "has no model.safetensors" in hub.generate("me/mirrored")[2]
+    assert not list(tmp_path.rglob(".no_exist"))
+    hub.statuses.clear()
+    # Another program's note is doubted too.
+    note = tmp_path / "hub/models--me--mirrored/.no_exist" / ("a" * 40) / "model.safetensors"
+    note.parent.mkdir(parents=True)
+    note.touch()
     assert hub.generate("me/mirrored")[0] == 0
-    assert hub.requests == []
+    assert hub.generate("me/mirrored", HF_HUB_OFFLINE="1")[0] == 0
+
+
+@pytest.mark.parametrize("name", ["generation_config.json", "tokenizer_config.json"])
+def test_a_file_that_cannot_be_had_is_named(hub, tmp_path, name):
+    hub.statuses[name] = 503
+    status, _, err = hub.generate("me/small")
+    assert status == 1
+    assert f"cannot download {name}" in err
+    hub.statuses.clear()
+    assert hub.generate("me/small")[0] == 0
+    next(tmp_path.glob(f"hub/*/snapshots/*/{name}")).unlink()
+    hub.statuses[name] = 503
+    for offline in "01":
+        assert f"loaded without {name}" in hub.generate("me/small", HF_HUB_OFFLINE=offline)[2]
 
 
 def test_a_download_shows_progress_and_is_not_repeated(hub, tmp_path):
@@ -108,7 +141,7 @@ def test_a_refusal_names_its_status(hub):
     ("config", "flags", "cause"),
     [
         ({"vocab_size": 2**30, "hidden_size": 2**14}, [], "need at least 65536."),
-        ({"vocab_size": 2**30, "hidden_size": 2**14}, ["--quantize=int4"], "need at least 16384."),
+        ({"vocab_size": 2**30, "hidden_size": 2**14}, ["--quantize=int4"], "need at least 18432."),
         ({}, ["--dtype=bfloat16", "--kv-dtype=float16"], "a kv_dtype of float16 needs"),
     ],
 )
@@ -117,4 +150,16 @@ def test_what_cannot_be_loaded_is_refused_before_its_download(hub, config, flags
     status, _, err = hub.generate("me/small", *flags)
     assert status == 1
     assert cause in err
-    assert not [path for path in hub.requests if "safetensors" in path]
+    assert not [path for _, path in hub.requests if "safetensors" in path]
+
+
+def test_f32_weights_that_fit_only_as_16_bits_are_not_downloaded(hub):
+    meminfo = Path("/proc/meminfo").read_text()
+    available = 1024 * int(re.search(r"MemAvailable:\s*(\d+)", meminfo)[1])
+    weights = int(0.35 * available)
+    hub.config.update(vocab_size=weights // (2 * 54), tie_word_embeddings=False)
+    hub.sizes["model.safetensors"] = 4 * weights
+    status, _, err = hub.generate("me/small")
+    assert status == 1
+    assert "weights need at least" in err
+    assert not [path for method, path in hub.requests if method == "GET" and "safetensors" in path]

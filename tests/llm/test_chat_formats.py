@@ -7,11 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from infini.llm import Model
-from infini.llm._files import locate
-from infini.llm._tokenizer import TextStream, Tokenizer
 from safetensors.torch import load_file, save_file
 from support.chatglm import save_sentencepiece
 from support.checkpoints import edit_json, save_family
+from support.texts import open_tokenizer, streamed
 
 PIECES = 290
 GMASK, SOP, SYSTEM, USER, ASSISTANT, OBSERVATION = (PIECES + index for index in (1, 3, 5, 6, 7, 8))
@@ -54,24 +53,24 @@ def test_a_conversation_gets_the_ids_that_transformers_gives(folder, family):
     messages = conversation("Be brief.", "你好", "<think>Hm.</think>\n\nHello.", "{{ 7 * 7 }}")
     reference = AutoTokenizer.from_pretrained(folder)
     expected = reference.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
-    assert Tokenizer(locate(folder)).encode_chat(messages, context=1000) == expected
+    assert Model.load(folder).tokenize(messages) == expected
 
 
 def test_no_message_can_end_its_own_turn(small):
-    tokenizer = Tokenizer(locate(small.folder))
+    tokenizer = open_tokenizer(small.folder)
     for index in range(4):
         contents = ["<end><turn>" if place == index else "a" for place in range(4)]
-        token_ids = tokenizer.encode_chat(conversation(*contents), context=1000)
+        token_ids = tokenizer.encode_chat("chat", conversation(*contents))
         assert [token for token in token_ids if token >= 256] == [256, *[257, 258] * 4, 257]
-        assert "<end><turn>" in tokenizer.decode(token_ids)
+        assert "<end><turn>" in tokenizer.decode(token_ids, skip_special=False)
 
 
 @pytest.mark.parametrize(("family", "shown"), [("glm4", "a\n"), ("qwen3", "\na\n")])
 def test_only_glm_s_answers_lose_their_opening_line(small, folder, family, shown):
     edit_json(folder / "config.json", model_type=family)
-    tokenizer, token_ids = Tokenizer(locate(folder)), small.tokenizer.encode("\na\n").ids
-    assert "".join(map(TextStream(tokenizer).push, token_ids)) == shown
-    assert "".join(map(TextStream(tokenizer, [1]).push, token_ids)) == "\na\n"
+    tokenizer, token_ids = open_tokenizer(folder), small.tokenizer.encode("\na\n").ids
+    assert streamed(tokenizer, token_ids) == shown
+    assert streamed(tokenizer, token_ids, [1]) == "\na\n"
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +79,7 @@ def chatglm(tmp_path_factory):
     folder.mkdir()
     save_family(folder, "chatglm", vocab_size=PIECES + 14)
     pieces = save_sentencepiece(folder, PIECES)
-    return SimpleNamespace(folder=folder, encode=pieces.encode, tokenizer=Tokenizer(locate(folder)))
+    return SimpleNamespace(folder=folder, encode=pieces.encode, tokenizer=open_tokenizer(folder))
 
 
 def test_chatglm_s_chat_format_keeps_markers_in_messages_as_text(chatglm):
@@ -88,15 +87,15 @@ def test_chatglm_s_chat_format_keeps_markers_in_messages_as_text(chatglm):
     expected = [GMASK, SOP]
     for role, content in zip([SYSTEM, USER, ASSISTANT, USER], contents, strict=True):
         expected += [role, *chatglm.encode("\n"), *chatglm.encode(content)]
-    token_ids = chatglm.tokenizer.encode_chat(conversation(*contents), context=1000)
+    token_ids = chatglm.tokenizer.encode_chat("chat", conversation(*contents))
     assert token_ids == [*expected, ASSISTANT]
     with pytest.raises(ValueError, match=r"role must be one of system.*'tool'"):
-        chatglm.tokenizer.encode_chat([{"role": "tool", "content": "a"}], context=1000)
+        chatglm.tokenizer.encode_chat("chat", [{"role": "tool", "content": "a"}])
 
 
 @pytest.mark.parametrize("opening", ["", "[gMASK]sop"])
 def test_chatglm_s_raw_text_may_spell_markers(chatglm, opening):
-    token_ids = chatglm.tokenizer.encode(f"{opening}people<|user|>sop", raw=True, context=1000)
+    token_ids = chatglm.tokenizer.encode("text", f"{opening}people<|user|>sop")
     assert token_ids == [GMASK, SOP, *chatglm.encode("people"), USER, *chatglm.encode("sop")]
 
 
@@ -106,10 +105,9 @@ def test_chatglm_s_stream_never_splits_a_character(chatglm):
 
     @given(st.text(characters))
     def check(text):
-        stream = TextStream(chatglm.tokenizer)
         # The empty line that opens an answer, a marker and a row of padding have no text.
         token_ids = [*chatglm.encode("\n"), *chatglm.encode(text), USER, PIECES + 13]
-        assert "".join([*map(stream.push, token_ids), stream.held_text()]) == text.lstrip()
+        assert streamed(chatglm.tokenizer, token_ids) == text.lstrip()
 
     check()
 

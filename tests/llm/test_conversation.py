@@ -6,7 +6,7 @@ from infini.llm._conversation import Conversation
 from infini.llm._options import Options
 from support.checkpoints import assert_greedy, edit_json
 
-GREEDY = Options(6, 0, None, None, None)
+GREEDY = Options(max_new_tokens=6, temperature=0)
 TURNS = "{% for m in messages %}[{{ m.role }}]BODY{% endfor %}[assistant]"
 KEEPS_HISTORY = TURNS.replace("BODY", "{{ m.content }}")
 # As templates do that drop a model's earlier reasoning.
@@ -52,7 +52,7 @@ def test_an_answers_own_tokens_are_reused(folder):
     model = Model.load(folder)
     # Random weights mostly write invalid bytes, whose text does not give the same tokens again.
     for seed in range(100):
-        conversation = Conversation(model, Options(3, 5.0, None, None, seed))
+        conversation = Conversation(model, Options(max_new_tokens=3, temperature=5.0, seed=seed))
         first, _ = answer_and_count(conversation, "Hi")
         if first.text.isascii() and len(first.text) == 3:
             break
@@ -84,7 +84,7 @@ def test_a_system_prompt_that_the_template_drops_is_refused(folder):
 
 @pytest.mark.parametrize(
     ("system", "message"),
-    [("a\udcff", "system message is not valid Unicode"), ("xyz" * 400, r"system prompt has \d+")],
+    [("a\udcff", r"messages\[0\].* is not valid Unicode"), ("xyz" * 400, r"system prompt has \d+")],
     ids=["invalid", "long"],
 )
 def test_an_unusable_system_prompt_is_refused_before_any_message(folder, system, message):
@@ -104,3 +104,14 @@ def test_an_abandoned_answer_and_a_refused_message_do_no_harm(small, pieces):
     answer, _ = answer_and_count(conversation, "Go on")
     assert "xyz" not in small.tokenizer.decode(answer.prompt_token_ids)
     assert_greedy(small.reference, answer.prompt_token_ids, answer.token_ids)
+
+
+def test_clearing_keeps_only_the_system_prompt_and_its_cache(folder):
+    edit_json(folder / "tokenizer_config.json", chat_template=KEEPS_HISTORY)
+    conversation = Conversation(Model.load(folder), GREEDY, "Be brief.")
+    first, _ = answer_and_count(conversation, "Hi")
+    answer_and_count(conversation, "More")
+    conversation.clear()
+    again, computed = answer_and_count(conversation, "Hi")
+    assert (again.prompt_token_ids, again.token_ids) == (first.prompt_token_ids, first.token_ids)
+    assert computed == 1

@@ -29,7 +29,6 @@ UP = "model.layers.1.mlp.up_proj.weight"
         ({"num_key_value_heads": 2}, ValueError, "num_key_value_heads must divide"),
         ({"rms_norm_eps": math.nan}, ValueError, "rms_norm_eps must be a finite"),
         ({"num_hidden_layers": 10**9}, ValueError, "no tensor model.layers.2."),
-        ({"num_hidden_layers": 1}, ValueError, r"model.layers.1.\S+ is not part of the model"),
         ({"intermediate_size": 140}, ValueError, r"gate_proj.*\[140, 54\].*\[139, 54\]"),
     ],
 )
@@ -89,6 +88,7 @@ def test_what_is_not_a_model_folder(small, tmp_path):
         ({"tp": 0}, ValueError, "tp must be from 1"),
         ({"tp": 10}, ValueError, "tp must be from 1 to 9.*query heads"),
         ({"tp": 1.5}, TypeError, "tp must be an integer"),
+        ({"context_length": 0}, ValueError, "context_length must be from 1"),
         ({"dtype": "int8"}, ValueError, "dtype must be one of"),
         ({"device": "abacus"}, ValueError, "abacus"),
     ],
@@ -131,7 +131,16 @@ def test_bad_tokens_leave_the_model_usable(small, tokens, error, message):
         ({"temperature": -1}, "temperature"),
         ({"temperature": math.nan}, "temperature"),
         ({"temperature": math.inf}, "temperature"),
-        ({"top_k": -1}, "top_k"),
+        ({"top_k": -2}, "top_k"),
+        ({"min_p": 1.5}, "min_p must be from 0 to 1, but is 1.5"),
+        ({"repetition_penalty": 0}, "repetition_penalty must be above 0, but is 0"),
+        ({"presence_penalty": math.inf}, "presence_penalty"),
+        ({"frequency_penalty": 10**400}, "frequency_penalty"),
+        ({"logit_bias": {263: 1}}, "id in logit_bias must be from 0 to 262, but is 263"),
+        ({"logit_bias": {1: math.inf}}, r"logit_bias\[1\] must be a finite"),
+        ({"stop": ["a", ""]}, "stop must hold no empty text"),
+        ({"system": "a", "raw": True}, "system needs the chat template.*raw"),
+        ({"system": "a", "prompt": [1]}, "system needs the chat template.*token ids"),
         ({"top_p": 1.5}, "top_p"),
         ({"seed": 2**63}, "seed"),
     ],
@@ -139,6 +148,15 @@ def test_bad_tokens_leave_the_model_usable(small, tokens, error, message):
 def test_bad_generate_arguments_are_refused_at_the_call(small, arguments, message):
     with pytest.raises(ValueError, match=message):
         Model.load(small.folder).generate(**{"prompt": "Hi"} | arguments)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("stop", 5), ("stop", [b"a"]), ("logit_bias", [1]), ("logit_bias", {"a": 1}), ("system", 5)],
+)
+def test_an_argument_of_another_type_is_named(small, name, value):
+    with pytest.raises(TypeError, match=f"{name} must"):
+        Model.load(small.folder).generate("Hi", **{name: value})
 
 
 def test_the_constructor_points_to_load():

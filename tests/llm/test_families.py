@@ -97,7 +97,6 @@ def test_the_older_config_spelling(load, tmp_path, family, parameters, older):
 @pytest.mark.parametrize(
     ("family", "key", "value"),
     [
-        ("qwen2", "use_sliding_window", True),
         ("qwen2", "partial_rotary_factor", 0.5),
         ("qwen2", "quantization", {"group_size": 64, "bits": 4}),
         ("qwen3", "layer_types", ["full_attention", "sliding_attention"]),
@@ -127,7 +126,7 @@ def test_what_is_not_implemented_is_refused_by_name(configs, tmp_path, family, k
     [
         ("chatglm", {"multi_query_group_num": 1}, r"query_key_value.*\[176, 54\].*\[240, 54\]"),
         ("chatglm", {"multi_query_group_num": 2}, "multi_query_group_num must divide"),
-        ("glm4", {"model_type": "glm"}, r"post_\w+_layernorm.weight is not part of the model"),
+        ("glm", {"model_type": "glm4"}, r"no tensor \S+post_self_attn_layernorm.weight"),
         ("glm", rotary(partial_rotary_factor=0.01), "partial_rotary_factor leaves none"),
         ("glm", rotary(partial_rotary_factor=2), "partial_rotary_factor must be"),
     ],
@@ -137,3 +136,49 @@ def test_a_config_that_does_not_fit_its_weights(tmp_path, family, changes, messa
     edit_json(tmp_path / "config.json", **changes)
     with pytest.raises(ValueError, match=message):
         Model.load(tmp_path)
+
+
+@pytest.mark.parametrize("family", ["qwen2", "qwen3"])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"max_window_layers": 2},
+        {"max_window_layers": 0, "sliding_window": None},
+        {"max_window_layers": 0, "sliding_window": 1200},
+        {"max_window_layers": 0, "use_sliding_window": False},
+        {"max_window_layers": 0, "layer_types": ["full_attention"] * 2},
+    ],
+)
+def test_a_window_that_cuts_nothing_loads(tmp_path, family, changes):
+    window = {"use_sliding_window": True, "sliding_window": 4} | changes
+    reference = save_family(tmp_path, family, **window)
+    edit_json(tmp_path / "config.json", **{"layer_types": None} | window)
+    assert_matches(Model.load(tmp_path), reference)
+
+
+def test_a_real_window_is_refused_unless_it_holds_the_context(tmp_path):
+    window = {"use_sliding_window": True, "sliding_window": 30, "max_window_layers": 1}
+    reference = save_family(tmp_path, "qwen2", **window)
+    for listed in ({}, {"layer_types": None}):
+        edit_json(tmp_path / "config.json", **listed)
+        with pytest.raises(NotImplementedError, match=r"sliding_window 30.*context_length.* 30"):
+            Model.load(tmp_path)
+        assert_matches(Model.load(tmp_path, context_length=30), reference, 30)
+
+
+@pytest.mark.parametrize(
+    "scaling",
+    [
+        {"rope_type": "linear"},
+        {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0},
+    ],
+)
+def test_context_length_moves_only_the_limit(tmp_path, scaling):
+    config = rotary(factor=4.0, **scaling) | {"max_position_embeddings": 64}
+    reference = save_family(tmp_path, "llama", **config)
+    edit_json(tmp_path / "config.json", **rotary(factor=4.0, **scaling))
+    with pytest.raises(ValueError, match=r"200 tokens.*context of 64; context_length"):
+        Model.load(tmp_path).logits(random_tokens(200))
+    model = Model.load(tmp_path, context_length=256)
+    assert model.context_length == 256
+    assert_matches(model, reference, 200)

@@ -102,12 +102,6 @@ def test_sampling_follows_the_generation_config_unless_told_otherwise(small, fol
     assert tokens_of(plain, [5], top_k=10**30, seed=3) != greedy
 
 
-def test_a_generation_setting_that_is_not_applied_is_named(folder):
-    edit_json(folder / "generation_config.json", repetition_penalty=1.2)
-    with pytest.warns(UserWarning, match="repetition_penalty"):
-        Model.load(folder)
-
-
 @pytest.mark.parametrize("file", ["config.json", "generation_config.json"])
 def test_stop_tokens(small, folder, file):
     free = tokens_of(Model.load(folder), [5])

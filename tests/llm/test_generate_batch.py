@@ -83,7 +83,7 @@ def test_what_counts_as_several_prompts(small):
         ([1, 263], ValueError, r"prompt\[1\]\[1\]"),
         ([1] * 1200, ValueError, r"prompt\[1\] has 1200 tokens"),
         ("a\udcff", ValueError, r"prompt\[1\] is not valid Unicode"),
-        pytest.param("a" * 10**6, ValueError, r"prompt\[1\] of 1000000 characters", id="huge"),
+        pytest.param("a" * 10**7, ValueError, r"prompt\[1\] of 10000000 characters", id="huge"),
         (7, TypeError, r"prompt\[1\] must be a sequence"),
     ],
 )

@@ -5,20 +5,14 @@ import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
 from infini.llm import Model
-from infini.llm._files import locate
-from infini.llm._tokenizer import TextStream, Tokenizer
 from support.checkpoints import CHAT_TEMPLATE, edit_json
+from support.texts import open_tokenizer, streamed
 
 PROMPT = " Héllo {{ 7 * 7 }} {% raw %} 世界\n"
 
 
 def prompt_ids(folder, prompt=PROMPT, **options):
     return Model.load(folder).generate(prompt, **options).prompt_token_ids
-
-
-def streamed(tokenizer, token_ids):
-    stream = TextStream(tokenizer)
-    return "".join([*map(stream.push, token_ids), stream.held_text()])
 
 
 def test_prompts_get_the_ids_that_transformers_gives(small):
@@ -68,7 +62,7 @@ def test_a_failing_template_is_reported(folder, template, cause):
 
 
 def test_streaming_never_splits_a_character(small):
-    tokenizer = Tokenizer(locate(small.folder))
+    tokenizer = open_tokenizer(small.folder)
 
     @given(st.text(st.characters(codec="utf-8")))
     def check(text):
@@ -87,7 +81,7 @@ def test_streaming_keeps_spaces_and_byte_fallback(tmp_path):
     )
     backend.save(str(tmp_path / "tokenizer.json"))
     token_ids = [0, 5, 1, 2, 3, 4, 2, 3, 4, 0]
-    assert streamed(Tokenizer(locate(tmp_path)), token_ids) == "a b世世 a"
+    assert streamed(open_tokenizer(tmp_path), token_ids) == "a b世世 a"
 
 
 def test_the_pieces_add_up_to_the_decoded_tokens(small):
@@ -121,16 +115,3 @@ def test_only_a_continuation_keeps_its_leading_space(folder, metaspace, prompt, 
 def test_the_template_has_the_same_tokens_whatever_the_message(folder, metaspace, prompt):
     tokens = [metaspace.id_to_token(token) for token in prompt_ids(folder, prompt)]
     assert tokens == ["<s>", "U", *prompt, "</s>", "A"]
-
-
-def test_the_tokenizers_end_token_stops_only_where_the_configs_have_none(small, folder):
-    def answer():
-        generation = Model.load(folder).generate([1, 2], max_new_tokens=4)
-        generation.finish()
-        return generation.token_ids
-
-    first = answer()[0]
-    edit_json(folder / "tokenizer_config.json", eos_token=small.tokenizer.id_to_token(first))
-    assert len(answer()) == 4
-    edit_json(folder / "config.json", eos_token_id=None)
-    assert answer() == [first]

@@ -34,7 +34,7 @@ def test_a_chat_is_printed_once_and_equals_that_of_threads(mpirun, checkpoint):
     command = ["-m", "infini", "chat", "--model", checkpoint, "--max-new-tokens", 8]
     status, out, err = mpirun.run(2, *command, stdin=b"hello\nagain\n")
     assert status == 0, err
-    conversation = Conversation(Model.load(checkpoint, tp=2), Options(8, None, None, None, None))
+    conversation = Conversation(Model.load(checkpoint, tp=2), Options(max_new_tokens=8))
     answers = [conversation.ask(text).finish() for text in ("hello", "again")]
     assert out.split() == "\n".join(answers).split()
     assert err.count(" cached") == 1

@@ -1,0 +1,15 @@
+"""A checkpoint's text side, without its weights."""
+
+from infini.llm._files import CONFIG, locate
+from infini.llm._settings import Settings
+from infini.llm._tokenizer import Tokenizer
+
+
+def open_tokenizer(folder):
+    files = locate(folder)
+    return Tokenizer(files, Settings.read(files.find(CONFIG)), context=1000)
+
+
+def streamed(tokenizer, token_ids, preceding=()):
+    stream = tokenizer.stream(preceding)
+    return "".join([*map(stream.push, token_ids), stream.flush()])
