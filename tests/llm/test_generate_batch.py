@@ -16,7 +16,9 @@ def outcome(generation):
 
 
 @pytest.mark.parametrize("tp", [1, 2])
-@pytest.mark.parametrize("options", [{"temperature": 0}, {"temperature": 1.5, "seed": 5}])
+@pytest.mark.parametrize(
+    "options", [{"temperature": 0}, {"temperature": 1.5, "seed": 5, "top_k": 0}]
+)
 def test_each_prompt_gets_what_it_gets_alone(load, small, tp, options):
     model = load(small.folder, tp)
     prompts = ["Hello", random_tokens(3), "Привет, мир", random_tokens(model.context_length - 2)]

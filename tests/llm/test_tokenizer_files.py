@@ -44,14 +44,15 @@ def save_bytes(folder, rng, family):
     backend.save(str(folder / "tokenizer.json"))
 
 
-def save_pieces(folder, rng):
+def save_pieces(folder, rng, algorithm):
     import sentencepiece
 
     file = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(CORPUS),
         model_writer=file,
-        model_type="bpe",
+        model_type=algorithm,
+        hard_vocab_limit=False,
         vocab_size=310,
         byte_fallback=True,
         normalization_rule_name="identity",
@@ -76,7 +77,9 @@ def save_generated(folder, rng):
     edit_json(folder / "config.json", model_type="qwen2" if "Qwen" in family else "llama")
     edit_json(folder / "tokenizer_config.json", tokenizer_class=family)
     if family == "LlamaTokenizer":
-        save_pieces(folder, rng)
+        save_pieces(folder, rng, "bpe")
+    elif family == "PreTrainedTokenizerFast" and rng.random() < 0.3:
+        save_pieces(folder, rng, rng.choice(["bpe", "unigram"]))
     else:
         save_bytes(folder, rng, family)
     if family != "PreTrainedTokenizerFast" and rng.random() < 0.5:
@@ -102,6 +105,9 @@ def save_generated(folder, rng):
             "400": token("<think>", special=False, normalized=rng.random() < 0.5),
             "401": token("<turn>", special=True, normalized=False),
         }
+        if (whole := folder / "tokenizer.json").exists():
+            own = json.loads(whole.read_text())["added_tokens"]
+            config["added_tokens_decoder"] |= {str(each.pop("id")): each for each in own}
     edit_json(folder / "tokenizer_config.json", chat_template=TEMPLATE, **config)
     if rng.random() < 0.5:
         older = some(rng, eos_token=["<end>", token("</s>", normalized=False)], bos_token=["<s>"])

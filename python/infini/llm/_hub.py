@@ -53,6 +53,7 @@ class HubFiles(Files):
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
+        self._snapshot: Path | None = None
         self._commit: str | None = None
         self._reachable = True
         self._found: dict[str, Path | None] = {}
@@ -74,7 +75,8 @@ class HubFiles(Files):
         except _UnreachableError:
             raise FileNotFoundError(f"{absent}, is not cached, and {_UNREACHABLE}") from None
         self._found[CONFIG] = config
-        self._commit = config.parent.name if config else None
+        if config is not None:
+            self._snapshot, self._commit = config.parent, config.parent.name
 
     def find(self, filename: str, likely: bool = True) -> Path | None:
         if filename not in self._found:
@@ -128,12 +130,11 @@ class HubFiles(Files):
             )
 
     def _cached(self, filename: str) -> Path | None:
-        # Unlike `try_to_load_from_cache`, this prefers the file to an older note of its absence.
-        with suppress(errors.LocalEntryNotFoundError):
-            return Path(
-                hf_hub_download(self.name, filename, revision=self._commit, local_files_only=True)
-            )
-        return None
+        if self._snapshot is None:
+            path = try_to_load_from_cache(self.name, filename)
+            return Path(path) if isinstance(path, str) else None
+        # The client would prefer an older note of its absence to the file.
+        return self._snapshot / filename if (self._snapshot / filename).is_file() else None
 
     @cached_property
     def _listing(self) -> dict[str, int]:

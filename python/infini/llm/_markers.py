@@ -11,6 +11,7 @@ import secrets
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import groupby
+from typing import cast
 
 from tokenizers import AddedToken, Tokenizer
 
@@ -93,7 +94,8 @@ class _RenamedTokenizer:
         self._replacements: dict[int, list[int]] = {}
         unknown = [token.id for token in backend.model.tokenize("\U0010fffd")]
         for token_id, token in markers.items():
-            self._replacements[backend.token_to_id(self._names[token.content])] = [token_id]
+            renamed_id = cast("int", backend.token_to_id(self._names[token.content]))
+            self._replacements[renamed_id] = [token_id]
             # A vocabulary that holds a marker as a word could still make it from text.
             if token_id not in unknown and backend.model.token_to_id(token.content) is not None:
                 letters = map(backend.model.tokenize, token.content)

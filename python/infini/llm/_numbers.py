@@ -1,7 +1,6 @@
 """Checks of the numbers that come from callers and from files."""
 
 import math
-import sys
 from numbers import Integral, Real
 
 LARGEST_COUNT = 2**31 - 1
@@ -23,7 +22,11 @@ def integer(name: str, value: object, lowest: int, highest: float = math.inf) ->
 def real(name: str, value: object, lowest: float, highest: float = math.inf) -> float:
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, but is {value!r:.40}")
-    if not abs(value) <= sys.float_info.max:  # An integer may be too large to convert.
-        raise ValueError(f"{name} must be a finite number, but is {value}")
-    _check_range(name, float(value), lowest, highest)
-    return float(value)
+    try:
+        number = float(value)
+    except OverflowError:
+        number = math.inf
+    if not math.isfinite(number):
+        raise ValueError(f"{name} must be a finite number, but is {number}")
+    _check_range(name, number, lowest, highest)
+    return number

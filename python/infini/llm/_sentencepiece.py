@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
-from sentencepiece.sentencepiece_model_pb2 import ModelProto
+from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
 from ._tokenizer_settings import TokenizerSettings
@@ -16,8 +16,15 @@ _NORMAL, _CONTROL, _USER_DEFINED = 1, 3, 4
 _UNIGRAM = 1
 
 
-def convert(path: Path, settings: TokenizerSettings) -> tuple[Tokenizer, dict[str, str]]:
-    """The tokenizer, and the special tokens that the file names."""
+class Converted(NamedTuple):
+    backend: Tokenizer
+    # The special tokens that the file names.
+    named: dict[str, str]
+    # Added tokens are found before a text is normalised, whatever their flags say.
+    matches_raw_text: bool
+
+
+def convert(path: Path, settings: TokenizerSettings) -> Converted:
     proto = ModelProto()
     try:
         proto.ParseFromString(path.read_bytes())
@@ -30,19 +37,26 @@ def convert(path: Path, settings: TokenizerSettings) -> tuple[Tokenizer, dict[st
         ) from error
     ids = {each.piece: index for index, each in enumerate(proto.pieces)}
     whole_words = [each.piece for each in proto.pieces if each.type == _USER_DEFINED]
-    if settings.kind == "Llama":
+    if is_llama := settings.kind == "Llama":
         merges = _merges(ids, ids.__getitem__)
         backend = Tokenizer(models.BPE(ids, merges, fuse_unk=True))
-        backend.add_tokens([AddedToken(word, normalized=False) for word in whole_words])
     else:
+        # The config may give a spare piece another spelling.
+        for index, token in settings.added_tokens(set()).items():
+            if index < len(proto.pieces) and token.content not in ids:
+                ids[token.content] = ids.pop(proto.pieces[index].piece)
+                proto.pieces[index].piece = token.content
         backend = _by_own_rules(proto, ids, whole_words, settings.flag("legacy", True))
-    backend.add_special_tokens([each.piece for each in proto.pieces if each.type == _CONTROL])
+    if not settings.extra_tokens():  # A list in the config replaces the file's own.
+        backend.add_tokens([AddedToken(word, normalized=False) for word in whole_words if is_llama])
+        backend.add_special_tokens([each.piece for each in proto.pieces if each.type == _CONTROL])
     spec = proto.trainer_spec
-    return backend, {
+    named = {
         f"{role}_token": getattr(spec, f"{role}_piece")
         for role in ("bos", "eos", "unk")
         if getattr(spec, f"{role}_id") >= 0
     }
+    return Converted(backend, named, not is_llama and proto.normalizer_spec.add_dummy_prefix)
 
 
 def _merges(pieces: dict[str, Any], rank: Callable[[str], Any]) -> list[tuple[str, str]]:

@@ -31,7 +31,7 @@ class TokenizerSettings:
         self.config = Settings.read(files.find("tokenizer_config.json"))
         # A config that lists the added tokens supersedes the two older files.
         self.lists_tokens = _LISTED in self.config.values
-        likely = "eos_token" not in self.config.values
+        likely = not self.config.values.keys() & _ROLES
         self._map, self._added = (
             Settings.read(None if self.lists_tokens else files.find(name, likely))
             for name in ("special_tokens_map.json", "added_tokens.json")

@@ -51,13 +51,14 @@ def find_sources(files: Files, settings: TokenizerSettings) -> list[Path]:
 class Vocabulary:
     def __init__(self, sources: list[Path], settings: TokenizerSettings) -> None:
         self._settings = settings
+        self._matches_raw_text = False
         defaults: dict[str, str] = {}
         if len(sources) == 2:
-            self.backend = _from_merges(*sources, qwen=settings.kind == "Qwen2")
+            self.backend = _from_merges(sources[0], sources[1], qwen=settings.kind == "Qwen2")
         elif sources[0].name == _PIECES:
             from ._sentencepiece import convert
 
-            self.backend, defaults = convert(sources[0], settings)
+            self.backend, defaults, self._matches_raw_text = convert(sources[0], settings)
         else:
             self.backend = _from_json(sources[0])
 
@@ -89,7 +90,7 @@ class Vocabulary:
             self._enclose()
 
     def _ids(self, tokens: set[str]) -> frozenset[int]:
-        return frozenset(map(self.backend.token_to_id, tokens)) - {None}
+        return frozenset(i for i in map(self.backend.token_to_id, tokens) if i is not None)
 
     def _add_tokens(self, named: list[AddedToken], extra: list[AddedToken]) -> None:
         own = self.backend.get_added_tokens_decoder()
@@ -100,11 +101,10 @@ class Vocabulary:
         tokens = [by_id[token_id] for token_id in sorted(by_id)]
         for token in tokens:
             token.special = token.special or token.content in names
+        if self._matches_raw_text:
+            tokens = [AddedToken(**each.__getstate__() | {"normalized": False}) for each in tokens]
         known = {token.content for token in (*own.values(), *tokens)}
-        for token in (*named, *extra):
-            if token.content not in known:
-                known.add(token.content)
-                tokens.append(token)
+        tokens += [token for token in (*named, *extra) if token.content not in known]
         if self._settings.kind == "Qwen2":
             tokens += [AddedToken(token.content, special=True) for token in (*named, *extra)]
         self.backend.add_tokens(tokens)
@@ -179,7 +179,7 @@ def _from_json(path: Path) -> Tokenizer:
 
 def _from_merges(words: Path, merges: Path, qwen: bool) -> Tokenizer:
     lines = [line for line in read_text(merges).split("\n") if line]
-    pairs = [tuple(line.split(" ")) for line in lines if not line.startswith("#version")]
+    pairs = [line.partition(" ")[::2] for line in lines if not line.startswith("#version")]
     ids = Settings.read(words).values
     try:
         backend = Tokenizer(models.BPE(ids, pairs))
