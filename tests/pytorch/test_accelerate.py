@@ -2,8 +2,12 @@
 
 import copy
 import functools
+import gc
+import inspect
+import pickle
 import subprocess
 import sys
+import weakref
 from collections import Counter
 
 import pytest
@@ -214,6 +218,81 @@ def test_a_pickled_model_runs_in_a_new_process(tmp_path):
         "torch.testing.assert_close(model(tokens, mask).logits, logits, rtol=0, atol=1e-4)"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+@pytest.fixture
+def no_collection():
+    gc.disable()
+    yield
+    gc.enable()
+
+
+def after_running(model):
+    model.generate(TOKENS, attention_mask=MASK, max_new_tokens=2)
+    return model
+
+
+def undone(model):
+    model.set_attn_implementation("sdpa")
+    for module in model.modules():
+        vars(module).pop("forward", None)
+    return model
+
+
+def unpickled(model):
+    return pickle.loads(pickle.dumps(model))
+
+
+@pytest.mark.parametrize(
+    "derive", [accelerate, after_running, undone, copy.copy, copy.deepcopy, unpickled]
+)
+@pytest.mark.parametrize("family", ["llama", "glm4_moe"])
+@pytest.mark.usefixtures("no_collection")
+def test_deleting_the_model_frees_its_weights_at_once(family, derive):
+    model = model_pair(family, **FAMILIES[family])[1]
+    derived = derive(model)
+    weights = [weakref.ref(each) for each in (*model.parameters(), *derived.parameters())]
+    del model, derived
+    assert not [weight for weight in weights if weight() is not None]
+
+
+@pytest.mark.slow
+def test_the_first_model_of_a_process_is_freed_too():
+    """The first call imports modules, which can leave frames in cycles."""
+    script = (
+        "import gc, weakref, infini.torch, transformers\n"
+        f"config = transformers.LlamaConfig(**{SMALL})\n"
+        "model = transformers.LlamaForCausalLM(config); gc.collect(); gc.disable()\n"
+        "weight = weakref.ref(infini.torch.accelerate(model).lm_head.weight)\n"
+        "del model; assert weight() is None"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("derive", [copy.copy, copy.deepcopy, unpickled, lambda x: x.forward])
+@pytest.mark.usefixtures("no_collection")
+@torch.no_grad()
+def test_a_copy_or_a_method_of_a_layer_outlives_the_model(derive, calls):
+    original, ours = model_pair("llama")
+    derived, layer = derive(ours.model.layers[0].mlp), weakref.ref(ours.model.layers[0].mlp)
+    del ours
+    assert layer() is None
+    x = torch.randn(5, SMALL["hidden_size"])
+    torch.testing.assert_close(derived(x), original.model.layers[0].mlp(x), rtol=1e-5, atol=1e-4)
+    assert calls == {"linear": 3, "swiglu": 1}
+
+
+def test_a_replaced_forward_has_the_parameters_of_the_original():
+    original, ours = (inspect.signature(model.lm_head.forward) for model in model_pair("llama"))
+    assert list(ours.parameters) == list(original.parameters)
+
+
+@pytest.mark.slow
+@torch.no_grad()
+def test_the_model_compiles_into_one_graph():
+    original, ours = model_pair("llama")
+    compiled = torch.compile(ours, fullgraph=True, backend="eager")
+    torch.testing.assert_close(compiled(TOKENS).logits, original(TOKENS).logits, rtol=0, atol=1e-4)
 
 
 def test_another_kind_of_model_is_refused():

@@ -6,6 +6,8 @@ from typing import Any, TypeVar, cast
 
 from torch import nn
 
+from ._weak_method import override
+
 _Model = TypeVar("_Model", bound=nn.Module)
 
 # By `model_type`: the prefix of the family's classes, and whether it has the layout of dense GLM
@@ -52,9 +54,7 @@ def accelerate(model: _Model) -> _Model:
             forward = forwards.get(kind.__name__)
         # A module with a `forward` of its own has been changed already, by us or by another.
         if forward is not None and "forward" not in vars(module):
-            module.forward = partial(forward, module)
+            override(module, "forward", forward)
         if hasattr(kind, "init_continuous_batching"):
-            vars(module)["init_continuous_batching"] = partial(
-                _layers.init_continuous_batching, module
-            )
+            override(module, "init_continuous_batching", _layers.init_continuous_batching)
     return model
