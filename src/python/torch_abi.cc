@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <cstring>
 #include <memory>
 #include <span>
 #include <string>
@@ -38,21 +37,10 @@ class StableAbi {
     }
   }
 
-  // A handle points to an `at::Tensor`, which is one pointer. A Python tensor has one straight
-  // after its header; once that is seen to hold for a type, no handle need be made for its objects.
-  bool Read(nb::handle object, rt::TensorView& view) {
-    void* const own = object.ptr() + 1;
-    const PyTypeObject* type = Py_TYPE(object.ptr());
-    if (std::ranges::find(seen_types_, type) != seen_types_.end()) return Describe(own, view);
+  bool Read(nb::handle object, rt::TensorView& view) const {
     void* tensor = nullptr;
     if (library_ == nullptr || from_python_(object.ptr(), &tensor) != 0) return false;
     const std::unique_ptr<void, decltype(release_)> reference(tensor, release_);
-    const auto vacant = std::ranges::find(seen_types_, nullptr);
-    if (vacant != seen_types_.end() && std::memcmp(tensor, own, sizeof(void*)) == 0) {
-      // The reference keeps another type from taking the address.
-      object.type().inc_ref();
-      *vacant = type;
-    }
     return Describe(tensor, view);
   }
 
@@ -122,7 +110,6 @@ class StableAbi {
   Getter<void*> data_ = nullptr;
   Getter<std::int64_t> offset_ = nullptr;
 
-  std::array<const PyTypeObject*, 4> seen_types_{};
   std::int32_t strided_ = 0;
   std::int32_t cpu_ = 0;
   std::int32_t cuda_ = 0;
@@ -133,7 +120,7 @@ class StableAbi {
 }  // namespace
 
 bool TryReadByStableAbi(nb::handle tensor, rt::TensorView& view) {
-  static StableAbi abi;
+  static const StableAbi abi;
   return abi.Read(tensor, view);
 }
 

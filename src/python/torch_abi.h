@@ -1,5 +1,6 @@
 // PyTorch's stable C ABI, found in the library that the process has loaded; nothing links it.
-// It describes a tensor in half the time of DLPack and `is_neg()`, and keeps the GIL.
+// It describes a tensor sooner than DLPack and `is_neg()` do, and keeps the GIL.
+// torch/csrc/stable/c/shim.h, and the header that it includes, declare each function.
 #pragma once
 
 #include "infini/rt/tensor_view.h"
