@@ -18,6 +18,7 @@ KERNEL_INTERFACE = [
     "infini/ops/types.h",
     "ops/args/*",
     "ops/vendor/*",
+    "ops/float_range.h",
     *(f"ops/{name}.h" for name in ("dense", "fp8", "kernel", "kv_lengths", "quantized")),
 ]
 TRANSPORT_INTERFACE = [

@@ -1,7 +1,6 @@
 // The operators that treat each row alone: norms, gating, softmax and products.
 
 #include <algorithm>
-#include <cmath>
 
 #include "ops/args/add_rms_norm.h"
 #include "ops/args/causal_softmax.h"
@@ -16,6 +15,7 @@
 #include "ops/args/swiglu.h"
 #include "ops/compositions/attend.h"
 #include "ops/compositions/forms.h"
+#include "ops/float_range.h"
 
 namespace infini::ops::compose {
 namespace {
@@ -24,33 +24,44 @@ Tensor Mean(Composer& c, const Tensor& x) {
   return c.Scale(c.Sum(x), 1 / static_cast<double>(x.size(-1)));
 }
 
-Tensor Normalized(Composer& c, const Tensor& input, const std::optional<Tensor>& weight,
-                  double eps) {
-  const Tensor x = c.Float(input);
-  const Tensor mean_square = Mean(c, c.Mul(x, x));
-  const Tensor unit = c.Mul(x, c.Rsqrt(c.Add(mean_square, c.Constant(eps))));
+// Of f32 `x` and `eps`.
+Tensor Normalized(Composer& c, const Tensor& x, const std::optional<Tensor>& weight,
+                  const Tensor& eps) {
+  const Tensor unit = c.Mul(x, c.Rsqrt(c.Add(Mean(c, c.Mul(x, x)), eps)));
   return weight ? c.Mul(unit, c.Float(*weight)) : unit;
 }
 
+Tensor RmsNormalized(Composer& c, const Tensor& input, const std::optional<Tensor>& weight,
+                     double eps) {
+  const Tensor x = c.Float(input);
+  return Normalized(c, x, weight, c.Constant(eps));
+}
+
 void RmsNorm(const RmsNormArgs& args, Composer& c) {
-  c.Store(Normalized(c, args.input, args.weight, args.eps), args.out);
+  c.Store(RmsNormalized(c, args.input, args.weight, args.eps), args.out);
 }
 
 void FusedAddRmsNorm(const FusedAddRmsNormArgs& args, Composer& c) {
   c.Store(c.Add(args.input, args.residual), args.residual);
-  c.Store(Normalized(c, args.residual, args.weight, args.epsilon), args.input);
+  c.Store(RmsNormalized(c, args.residual, args.weight, args.epsilon), args.input);
 }
 
 void AddRmsNorm(const AddRmsNormArgs& args, Composer& c) {
   c.Store(c.Add(args.input, args.residual), args.residual_out);
-  c.Store(Normalized(c, args.residual_out, args.weight, args.eps), args.out);
+  c.Store(RmsNormalized(c, args.residual_out, args.weight, args.eps), args.out);
 }
 
 void LayerNorm(const LayerNormArgs& args, Composer& c) {
   Tensor x = c.Float(args.input);
+  Tensor eps = c.Constant(args.eps);
+  if (args.input.dtype() != DataType::kFloat16) {
+    const Tensor fits = c.Less(c.Sum(c.Mul(x, x)), c.Constant(kHugeSquares));
+    x = c.Mul(x, c.Where(fits, c.Constant(1), c.Constant(kShrink)));
+    eps = c.Where(fits, eps, c.Constant(ShrunkEps(args.eps)));
+  }
   // The second pass takes off what rounding left out of a mean far larger than the spread.
   for (int pass = 0; pass < 2; ++pass) x = c.Sub(x, Mean(c, x));
-  x = Normalized(c, x, args.weight, args.eps);
+  x = Normalized(c, x, args.weight, eps);
   c.Store(args.bias ? c.Add(x, c.Float(*args.bias)) : x, args.out);
 }
 
@@ -75,9 +86,9 @@ void Swiglu(const SwigluArgs& args, Composer& c) {
 }
 
 void ScaledSoftmax(const ScaledSoftmaxArgs& args, Composer& c) {
-  // Scaling the distances from the peak cannot overflow upwards, as scaling the values could.
-  const Tensor x = c.Scale(c.Float(args.input), args.scale < 0 ? -1 : 1);
-  c.Store(c.Softmax(c.Scale(c.Sub(x, c.Max(x)), std::abs(args.scale))), args.out);
+  const SoftmaxScale scale = SplitSoftmaxScale(args.scale);
+  const Tensor x = c.Scale(c.Float(args.input), scale.before);
+  c.Store(c.Softmax(c.Scale(c.Sub(x, c.Max(x)), scale.after)), args.out);
 }
 
 void CausalSoftmax(const CausalSoftmaxArgs& args, Composer& c) {
@@ -133,7 +144,7 @@ std::vector<Form> RowForms() {
       MakeForm<RmsNorm, kNorm>(),
       MakeForm<FusedAddRmsNorm, kNorm>(),
       MakeForm<AddRmsNorm, kNorm>(),
-      MakeForm<LayerNorm, kNorm>(),
+      MakeForm<LayerNorm, kNorm | kLess | kWhere>(),
       MakeForm<SiluAndMul, kCopy | kMul | kSilu>(),
       MakeForm<GeluAndMul, kCopy | kMul | kGelu>(),
       MakeForm<Swiglu, kCopy | kMul | kSilu>(),

@@ -38,9 +38,34 @@ void MapRows(const Tensor& input, const Tensor& out, const Body& body) {
   });
 }
 
+// False where a sum may have overflowed, or its terms underflowed.
+bool FitsFloat(float mean_square) { return mean_square >= 0x1p-100F && mean_square < kInfinity; }
+
+// For the rows that f32 cannot normalise. With a `bias` it is a layer norm, else an RMS norm.
 template <typename T>
-void ScaleByRms(const T* x, float squares, const float* weight, float eps, T* out, Index length) {
-  const float scale = 1 / std::sqrt(squares / static_cast<float>(length) + eps);
+[[gnu::cold, gnu::noinline]] void NormalizeInDoubles(const T* x, const float* weight,
+                                                     const float* bias, double eps, T* out,
+                                                     Index length) {
+  const auto count = static_cast<double>(length);
+  double total = 0;
+  for (Index i = 0; bias != nullptr && i < length; ++i) total += static_cast<float>(x[i]);
+  const auto centred = [x, mean = total / count](Index i) {
+    return static_cast<float>(x[i]) - mean;
+  };
+  double squares = 0;
+  for (Index i = 0; i < length; ++i) squares += centred(i) * centred(i);
+  const double scale = 1 / std::sqrt(squares / count + eps);
+  for (Index i = 0; i < length; ++i) {
+    const double value = centred(i) * scale * weight[i];
+    out[i] = T(static_cast<float>(bias != nullptr ? value + bias[i] : value));
+  }
+}
+
+template <typename T>
+void ScaleByRms(const T* x, float squares, const float* weight, double eps, T* out, Index length) {
+  const float mean_square = squares / static_cast<float>(length) + static_cast<float>(eps);
+  if (!FitsFloat(mean_square)) return NormalizeInDoubles(x, weight, nullptr, eps, out, length);
+  const float scale = 1 / std::sqrt(mean_square);
   ForEachVector(length, [=](Index i, auto lanes) {
     // The next rows usually follow these, and this pass leaves memory half idle.
     Prefetch(x + i, length * Index{sizeof(T)});
@@ -57,7 +82,7 @@ void RmsNorm(const ops::RmsNormArgs& args, rt::Launch& launch) {
       const Vec value = lanes.Load(x + i);
       return value * value;
     });
-    ScaleByRms(x, squares, weight, static_cast<float>(args.eps), out, length);
+    ScaleByRms(x, squares, weight, args.eps, out, length);
   });
 }
 
@@ -82,7 +107,7 @@ void AddThenNormalize(const Tensor& input, const Tensor& residual, const float* 
           const Vec rounded = RoundTo<T>(exact);
           return rounded * rounded;
         });
-        ScaleByRms(z, squares, weight, static_cast<float>(eps), outs.Target(row), length);
+        ScaleByRms(z, squares, weight, eps, outs.Target(row), length);
         sums.Commit(row);
         outs.Commit(row);
       }
@@ -117,7 +142,9 @@ void LayerNorm(const ops::LayerNormArgs& args, rt::Launch& launch) {
       const Vec value = centred(i, lanes) - rest;
       return value * value;
     });
-    const float scale = 1 / std::sqrt(squares / count + static_cast<float>(args.eps));
+    const float variance = squares / count + static_cast<float>(args.eps);
+    if (!FitsFloat(variance)) return NormalizeInDoubles(x, weight, bias, args.eps, out, length);
+    const float scale = 1 / std::sqrt(variance);
     ForEachVector(length, [=](Index i, auto lanes) {
       const Vec normalized = (centred(i, lanes) - rest) * scale;
       lanes.Store(out + i, normalized * lanes.Load(weight + i) + lanes.Load(bias + i));

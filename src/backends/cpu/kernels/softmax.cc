@@ -65,19 +65,29 @@ void SoftmaxColumns(const Tensor& input, const Tensor& out) {
   });
 }
 
-void SoftmaxOfDoubles(const Tensor& input, const Tensor& out) {
+// For f64, and for a scale that f32 cannot apply.
+template <typename T>
+void SoftmaxInDoubles(const Tensor& input, const Tensor& out, double scale) {
+  using Wide = std::conditional_t<rt::kIsHalf<T>, float, T>;
   const Index length = Extent(input, -1);
+  const double sign = scale < 0 ? -1 : 1;
   ParallelFor(RowCount(input), 16 * length, [&](Index begin, Index end) {
     LocalMemory memory;
-    const Rows<double> inputs(input, memory);
-    const Rows<double> outs(out, memory);
+    const Rows<T> inputs(input, memory);
+    const Rows<T> outs(out, memory);
+    auto* weights = memory.Take<double>(length);
     for (Index row = begin; row < end; ++row) {
-      const double* x = inputs.Read(row);
-      double* y = outs.Target(row);
-      const double largest = *std::max_element(x, x + length);
+      const T* x = inputs.Read(row);
+      for (Index i = 0; i < length; ++i) weights[i] = static_cast<Wide>(x[i]) * sign;
+      const double largest = *std::max_element(weights, weights + length);
       long double total = 0;
-      for (Index i = 0; i < length; ++i) total += y[i] = std::exp(x[i] - largest);
-      for (Index i = 0; i < length; ++i) y[i] /= static_cast<double>(total);
+      for (Index i = 0; i < length; ++i) {
+        total += weights[i] = std::exp((weights[i] - largest) * std::abs(scale));
+      }
+      T* y = outs.Target(row);
+      for (Index i = 0; i < length; ++i) {
+        y[i] = T(static_cast<Wide>(weights[i] / static_cast<double>(total)));
+      }
       outs.Commit(row);
     }
   });
@@ -88,7 +98,7 @@ void Softmax(const ops::SoftmaxArgs& args, rt::Launch& /*launch*/) {
   if (converts) CopyTensor(args.input, args.out);
   const Tensor input = rt::MoveToLast(converts ? args.out : args.input, args.dim);
   const Tensor out = rt::MoveToLast(args.out, args.dim);
-  if (out.dtype() == DataType::kFloat64) return SoftmaxOfDoubles(input, out);
+  if (out.dtype() == DataType::kFloat64) return SoftmaxInDoubles<double>(input, out, 1);
   if (input.ndim() > 1 && input.stride(-1) != 1 && input.stride(-2) == 1) {
     return SoftmaxColumns(input, out);
   }
@@ -96,6 +106,13 @@ void Softmax(const ops::SoftmaxArgs& args, rt::Launch& /*launch*/) {
 }
 
 void ScaledSoftmax(const ops::ScaledSoftmaxArgs& args, rt::Launch& /*launch*/) {
+  // Under a smaller scale, a distance from the peak that overflows f32 can still have weight.
+  constexpr double kLeastScale = 0x1p-100;
+  if (std::abs(args.scale) < kLeastScale) {
+    return rt::VisitFloat(args.out.dtype(), [&]<typename T>(T) {
+      SoftmaxInDoubles<T>(args.input, args.out, args.scale);
+    });
+  }
   SoftmaxRows(args.input, args.out, static_cast<float>(args.scale),
               [length = Extent(args.input, -1)](Index) { return length; });
 }

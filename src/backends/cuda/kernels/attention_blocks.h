@@ -4,14 +4,6 @@
 
 #include "backends/cuda/kernels/attention.h"
 
-// Launch bounds that leave registers for `blocks` blocks a multiprocessor. Other vendors' register
-// files differ, and so does the meaning of the second argument.
-#ifdef INFINI_GPU_NVIDIA
-#define GPU_RESIDENT_BLOCKS(threads, blocks) __launch_bounds__(threads, blocks)
-#else
-#define GPU_RESIDENT_BLOCKS(threads, blocks) __launch_bounds__(threads)
-#endif
-
 namespace infini::gpu::attention {
 
 constexpr float kLog2E = 1.4426950408889634F;

@@ -16,6 +16,14 @@
 // Declares the block's `Grid::shared_bytes` as `unsigned char name[]`, 16-byte aligned.
 #define GPU_DYNAMIC_SHARED(name) extern __shared__ __align__(16) unsigned char name[]
 
+// Launch bounds that leave registers for `blocks` blocks a multiprocessor. Other vendors' register
+// files differ, and so does the meaning of the second argument.
+#ifdef INFINI_GPU_NVIDIA
+#define GPU_RESIDENT_BLOCKS(threads, blocks) __launch_bounds__(threads, blocks)
+#else
+#define GPU_RESIDENT_BLOCKS(threads, blocks) __launch_bounds__(threads)
+#endif
+
 namespace infini::gpu {
 
 using Index = std::int64_t;

@@ -7,6 +7,7 @@
 #include "ops/args/fused_add_rms_norm.h"
 #include "ops/args/layer_norm.h"
 #include "ops/args/rms_norm.h"
+#include "ops/float_range.h"
 #include "ops/kernel.h"
 
 namespace infini::gpu {
@@ -38,29 +39,12 @@ struct Norm {
   Index units = 0;
   float length = 0;
   float eps = 0;
+  float shrunk_eps = 0;
 };
 
-template <typename Row>
-__global__ void __launch_bounds__(kMaxRowThreads) RmsNormRows(const Norm norm) {
-  ForEachRow(norm.rows, [&](Index row, bool is_real) {
-    HeldRow<Row> x(RowAt<Row>(norm.input, row), is_real ? norm.units : 0);
-    if (norm.residual.starts.data != nullptr) {
-      x.Add(RowAt<Row>(norm.residual, row), RowAt<Row>(norm.sum, row));
-    }
-    float squares = 0;
-    x.ForEachValue([&](Index, float value) { squares += value * value; });
-    const float scale = rsqrtf(BlockReduce(squares, Sum{}) / norm.length + norm.eps);
-    const auto out = RowAt<Row>(norm.out, row);
-    x.ForEach([&](Index unit, const typename Row::Stored& pack) {
-      float weight[Row::kCount];
-      norm.weight.Load(unit, 1, weight);
-      out.Store(unit, Rounded(out, [&](int i) { return ToFloat(pack[i]) * scale * weight[i]; }));
-    });
-  });
-}
-
-struct Moments {
-  GPU_INLINE Moments operator+(const Moments& other) const {
+// Two sums that share one reduction.
+struct Sums {
+  GPU_INLINE Sums operator+(const Sums& other) const {
     return {first + other.first, second + other.second};
   }
 
@@ -68,22 +52,59 @@ struct Moments {
   float second;
 };
 
+// Without the block count, nvcc spills a register to fit in one block more.
+template <typename Row>
+__global__ void GPU_RESIDENT_BLOCKS(kMaxRowThreads, 1) RmsNormRows(const Norm norm) {
+  ForEachRow(norm.rows, [&](Index row, bool is_real) {
+    HeldRow<Row> x(RowAt<Row>(norm.input, row), is_real ? norm.units : 0);
+    if (norm.residual.starts.data != nullptr) {
+      x.Add(RowAt<Row>(norm.residual, row), RowAt<Row>(norm.sum, row));
+    }
+    // A block's rows reduce together, so one that overflows could not repeat the pass alone.
+    Sums squares{0, 0};
+    x.ForEachValue([&](Index, float value) {
+      const float shrunk = value * ops::kShrink;
+      squares = squares + Sums{value * value, shrunk * shrunk};
+    });
+    squares = BlockReduce(squares, Sum{});
+    const bool fits = squares.first < ops::kHugeSquares;
+    const float factor = fits ? 1 : ops::kShrink;
+    const float scale = rsqrtf(fits ? squares.first / norm.length + norm.eps
+                                    : squares.second / norm.length + norm.shrunk_eps);
+    const auto out = RowAt<Row>(norm.out, row);
+    x.ForEach([&](Index unit, const typename Row::Stored& pack) {
+      float weight[Row::kCount];
+      norm.weight.Load(unit, 1, weight);
+      out.Store(unit,
+                Rounded(out, [&](int i) { return ToFloat(pack[i]) * factor * scale * weight[i]; }));
+    });
+  });
+}
+
 template <typename Row>
 __global__ void __launch_bounds__(kMaxRowThreads) LayerNormRows(const Norm norm) {
   ForEachRow(norm.rows, [&](Index row, bool is_real) {
     const HeldRow<Row> x(RowAt<Row>(norm.input, row), is_real ? norm.units : 0);
-    float total = 0;
-    x.ForEachValue([&](Index, float value) { total += value; });
-    const float mean = BlockReduce(total, Sum{}) / norm.length;
+    // Half the mean cannot overflow, however it is rounded.
+    const float half_share = 0.5F / norm.length;
+    Sums raw{0, 0};
+    x.ForEachValue(
+        [&](Index, float value) { raw = raw + Sums{value * half_share, value * value}; });
+    raw = BlockReduce(raw, Sum{});
+    const bool fits = raw.second < ops::kHugeSquares;
+    const float factor = fits ? 1 : ops::kShrink;
+    const float mean = raw.first * (2 * factor);
+    const auto centred = [&](float value) { return value * factor - mean; };
     // The second pass also finds what rounding left out of the mean, which matters where the
     // mean is far larger than the spread.
-    Moments moments{0, 0};
+    Sums moments{0, 0};
     x.ForEachValue([&](Index, float value) {
-      moments = moments + Moments{value - mean, (value - mean) * (value - mean)};
+      moments = moments + Sums{centred(value), centred(value) * centred(value)};
     });
     moments = BlockReduce(moments, Sum{});
     const float rest = moments.first / norm.length;
-    const float scale = rsqrtf(Max(moments.second / norm.length - rest * rest, 0.0F) + norm.eps);
+    const float variance = Max(moments.second / norm.length - rest * rest, 0.0F);
+    const float scale = rsqrtf(variance + (fits ? norm.eps : norm.shrunk_eps));
     const auto out = RowAt<Row>(norm.out, row);
     x.ForEach([&](Index unit, const typename Row::Stored& pack) {
       float weight[Row::kCount];
@@ -91,7 +112,7 @@ __global__ void __launch_bounds__(kMaxRowThreads) LayerNormRows(const Norm norm)
       norm.weight.Load(unit, 1, weight);
       norm.bias.Load(unit, -0.0F, bias);
       out.Store(unit, Rounded(out, [&](int i) {
-                  return (ToFloat(pack[i]) - mean - rest) * scale * weight[i] + bias[i];
+                  return (centred(ToFloat(pack[i])) - rest) * scale * weight[i] + bias[i];
                 }));
     });
   });
@@ -130,6 +151,7 @@ void Normalize(const Operands& call, bool centres, const std::optional<Tensor>& 
   norm.rows = Count(call.input) / length;
   norm.length = static_cast<float>(length);
   norm.eps = static_cast<float>(call.eps);
+  norm.shrunk_eps = ops::ShrunkEps(call.eps);
   VisitRow(call.input.dtype(), is_packed, [&](auto tag) {
     using Row = typename decltype(tag)::Type;
     norm.units = length / Row::kCount;

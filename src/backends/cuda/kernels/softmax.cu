@@ -5,6 +5,7 @@
 #include "ops/args/causal_softmax.h"
 #include "ops/args/scaled_softmax.h"
 #include "ops/args/softmax.h"
+#include "ops/float_range.h"
 #include "ops/kernel.h"
 
 namespace infini::gpu {
@@ -15,7 +16,7 @@ struct SoftmaxCall {
   Rows out;
   Index rows;
   Index length;
-  float scale;
+  ops::SoftmaxScale scale;
   // Of each run of this many rows, the last keeps every column, and each before it one fewer.
   Divisor queries;
 };
@@ -42,11 +43,12 @@ __global__ void __launch_bounds__(kMaxRowThreads) SoftmaxRows(const SoftmaxCall 
       });
     };
 
-    const float sign = call.scale < 0 ? -1 : 1;
     float peak = -kInfinity;
-    for_each_kept([&](float value) { peak = fmaxf(peak, value * sign); });
-    peak = sign * BlockReduce(peak, Largest{});
-    const auto weight = [&](float value) { return Exponential<Row>((value - peak) * call.scale); };
+    for_each_kept([&](float value) { peak = fmaxf(peak, value * call.scale.before); });
+    peak = BlockReduce(peak, Largest{});
+    const auto weight = [&](float value) {
+      return Exponential<Row>((value * call.scale.before - peak) * call.scale.after);
+    };
     float total = 0;
     for_each_kept([&](float value) { total += weight(value); });
     const float factor = 1 / BlockReduce(total, Sum{});
@@ -90,9 +92,9 @@ void AlongLastAxis(const Tensor& input, const Tensor& out, double scale, Index q
                    rt::Launch& launch) {
   const Output output(out, launch);
   const Index length = Extent(out, -1);
-  const SoftmaxCall call{RowsOf(input, launch),     RowsOf(output.tensor(), launch),
-                         Count(out) / length,       length,
-                         static_cast<float>(scale), Divisor(queries)};
+  const SoftmaxCall call{RowsOf(input, launch),         RowsOf(output.tensor(), launch),
+                         Count(out) / length,           length,
+                         ops::SplitSoftmaxScale(scale), Divisor(queries)};
   if (IsFloat(out.dtype())) {
     VisitRow(out.dtype(), HasPackedRows(input) && HasPackedRows(out), [&](auto tag) {
       using Row = typename decltype(tag)::Type;

@@ -41,6 +41,7 @@
 #include "ops/args/swiglu.h"
 #include "ops/args/tril.h"
 #include "ops/args/triu.h"
+#include "ops/float_range.h"
 
 namespace infini::ops::native {
 namespace {
@@ -185,8 +186,16 @@ void CutlassScaledMm(const CutlassScaledMmArgs& args) {
   Write(out, args.out);
 }
 
-at::Tensor Normalized(const at::Tensor& x, const std::optional<Tensor>& weight, double eps) {
-  const at::Tensor unit = x / (x.square().mean(-1, true) + eps).sqrt();
+at::Tensor Normalized(const at::Tensor& input, const std::optional<Tensor>& weight, double eps,
+                      bool centres = false) {
+  const at::Tensor fits = input.square().sum(-1, true) < kHugeSquares;
+  const auto choose = [&](double usual, double shrunk) {
+    return input.new_full(fits.sizes(), shrunk).masked_fill_(fits, NearestNormal(usual));
+  };
+  at::Tensor x = input * choose(1, kShrink);
+  // The second pass takes off what rounding left out of a mean far larger than the spread.
+  for (int pass = 0; centres && pass < 2; ++pass) x -= x.mean(-1, true);
+  const at::Tensor unit = x / (x.square().mean(-1, true) + choose(eps, ShrunkEps(eps))).sqrt();
   return weight ? unit * Read(*weight) : unit;
 }
 
@@ -207,8 +216,7 @@ void AddRmsNorm(const AddRmsNormArgs& args) {
 }
 
 void LayerNorm(const LayerNormArgs& args) {
-  const at::Tensor x = Wide(args.input);
-  at::Tensor out = Normalized(x - x.mean(-1, true), args.weight, args.eps);
+  at::Tensor out = Normalized(Wide(args.input), args.weight, args.eps, /*centres=*/true);
   if (args.bias) out += Read(*args.bias);
   Write(out, args.out);
 }
@@ -220,7 +228,9 @@ void Softmax(const SoftmaxArgs& args) {
 }
 
 void ScaledSoftmax(const ScaledSoftmaxArgs& args) {
-  Write((Wide(args.input) * args.scale).softmax(-1), args.out);
+  const SoftmaxScale scale = SplitSoftmaxScale(args.scale);
+  const at::Tensor x = Wide(args.input) * scale.before;
+  Write(((x - x.amax(-1, true)) * scale.after).softmax(-1), args.out);
 }
 
 void CausalSoftmax(const CausalSoftmaxArgs& args) {
