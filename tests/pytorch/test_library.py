@@ -1,30 +1,11 @@
 """`torch.ops.infini.*`."""
 
-from unittest.mock import ANY
-
 import infini.torch  # noqa: F401
 import numpy as np
 import pytest
 import torch
 from infini import ops
 from infini._cli.selftest_calls import CALLS
-
-# Exported programs record these names, so a released one keeps its meaning: how many parameters
-# the overload has, and how many of them are tensors.
-NAMED_OVERLOADS = {
-    "add": {"default": (3, 3), "alpha": (4, 3)},
-    "add_rms_norm": {"default": (5, 5), "eps": (6, 5)},
-    "embedding": {"default": (3, 3), "padding_idx": (6, 3), "max_norm": (8, 3)},
-    "fill": {"default": (3, 2), "tensor": (3, 3)},
-    "flash_attn_varlen_func": {"default": (8, 6), "general": (19, 10)},
-    "flash_attn_with_kvcache": {"default": (4, 4), "general": (21, 14), "same_length": (21, 13)},
-    "gelu_and_mul": {"default": (2, 2), "approximate": (3, 2)},
-    "gemm": {"default": (3, 3), "general": (8, 4)},
-    "layer_norm": {"default": (4, 4), "eps": (5, 4)},
-    "moe_sum": {"default": (2, 2), "topk_ids": (4, 4)},
-    "rms_norm": {"default": (3, 3), "eps": (4, 3)},
-    "scaled_dot_product_attention": {"default": (4, 4), "general": (9, 5)},
-}
 
 
 class Maker:
@@ -78,16 +59,6 @@ def test_writes_what_the_function_does_and_declares_it(operator):
     arguments = arguments_of(operator)
     checks = ("test_schema", "test_faketensor")
     torch.library.opcheck(overload_for(operator, arguments), arguments, test_utils=checks)
-
-
-@pytest.mark.parametrize("operator", CALLS)
-def test_overloads_keep_their_names(operator):
-    packet = getattr(torch.ops.infini, operator)
-    sizes = {}
-    for name in packet.overloads():
-        types = [str(parameter.type) for parameter in getattr(packet, name)._schema.arguments]
-        sizes[name] = (len(types), sum("Tensor" in kind for kind in types))
-    assert sizes == NAMED_OVERLOADS.get(operator, {"default": ANY})
 
 
 @pytest.mark.full

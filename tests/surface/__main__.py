@@ -1,16 +1,9 @@
-"""`make surface`: records what has been added to the public surface."""
+"""`make surface`: records the present public surface, and names what that breaks."""
 
-import sys
+from .parts import RECORDS
+from .record import FOLDER
 
-from .parts import PARTS
-from .record import FOLDER, BreakError
-
-status = 0
-for record, describe in PARTS.items():
-    try:
-        for line in record.update(FOLDER, describe()):
-            print(f"{record.name}: added {line}")
-    except BreakError as error:
-        print(error, file=sys.stderr)
-        status = 1
-sys.exit(status)
+for record in RECORDS:
+    for line in record.broken(FOLDER):
+        print(f"This break needs an upgrade step in CHANGELOG.md: {line}")
+    record.write(FOLDER)

@@ -27,11 +27,6 @@ def core_libraries():
     return sorted(PREFIX.glob("lib/*.so.*"))
 
 
-def soname_number():
-    (number,) = {path.name.rpartition(".so.")[2] for path in core_libraries()}
-    return number
-
-
 def _plain(name):
     return re.sub(r"std::basic_string(_view)?<char>", r"std::string\1", _NOISE.sub("", name))
 

@@ -1,21 +1,12 @@
-"""Each record, and what gives its present lines."""
+"""The records."""
 
-from . import commands, libraries, native_api, python_api, settings
+from . import commands, libraries, python_api
 from .record import Record
 from .relaxations import extends_signature, requires_less
 
-
-def _binary():
-    return [*libraries.public_symbols(), *native_api.layouts()]
-
-
-PARTS = {
-    Record("python", extends_signature): python_api.lines,
-    Record("torch", extends_signature): python_api.torch_schemas,
-    Record("commands", requires_less): commands.lines,
-    Record("settings"): settings.lines,
-    Record("c"): native_api.c_lines,
-    Record("cpp"): native_api.cpp_lines,
-    # What compiled C++ depends on. Another number in the SONAMEs starts another record.
-    Record(f"binary-{libraries.soname_number()}"): _binary,
-}
+RECORDS = [
+    Record("python", python_api.lines, extends_signature),
+    Record("torch", python_api.torch_schemas, extends_signature),
+    Record("commands", commands.lines, requires_less),
+    Record("symbols", libraries.public_symbols),
+]

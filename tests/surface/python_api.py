@@ -2,7 +2,6 @@
 
 import ast
 import importlib
-import importlib.util
 import inspect
 import json
 import pkgutil
@@ -63,48 +62,21 @@ def _describe(name, value):
     return _function(name, value) if callable(value) else [name]
 
 
-def _imported(module_name):
-    module = importlib.import_module(module_name)
-    submodules = _submodules(module)
-    names = {name for name in dir(module) if not name.startswith("_")}
-    names = (names - set(infini._core.aten_names() if module is infini.ops else ())) - {*submodules}
-    for name in sorted(names | set(module.__all__) - {*submodules}):
-        yield from _describe(f"{module_name}.{name}", getattr(module, name))
-    for name in submodules:
-        yield from _module(f"{module_name}.{name}")
-
-
-def _parsed(module_name):
-    """For a package that cannot be imported without PyTorch."""
-    source = Path(importlib.util.find_spec(module_name).origin)
-    bound = {}
-    for node in ast.parse(source.read_bytes()).body:
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            for alias in node.names:
-                bound[alias.asname or alias.name] = node
-        elif isinstance(node, ast.FunctionDef | ast.ClassDef):
-            bound[node.name] = node
-        elif isinstance(node, ast.Assign):
-            bound[ast.unparse(node.targets[0])] = node
-    bound |= {path.stem: None for path in source.parent.glob("*.py")}
-    for name, node in sorted(bound.items()):
-        if name.startswith("_"):
-            continue
-        if isinstance(node, ast.ImportFrom) and node.level == 1:
-            body = ast.parse(source.with_name(f"{node.module}.py").read_bytes()).body
-            node = next((each for each in body if getattr(each, "name", "") == name), None)
-        listing = f"({_listing(node)})" if isinstance(node, ast.FunctionDef) else ""
-        yield f"{module_name}.{name}{listing}"
-
-
 def _submodules(module):
     found = pkgutil.iter_modules(getattr(module, "__path__", []))
     return sorted({each.name for each in found if not each.name.startswith("_")})
 
 
-def _module(name):
-    yield f"import {name}"
-    yield from _parsed(name) if name == "infini.torch" else _imported(name)
+def _module(module_name):
+    yield f"import {module_name}"
+    module = importlib.import_module(module_name)
+    submodules = _submodules(module)
+    names = {name for name in dir(module) if not name.startswith("_")}
+    names -= set(infini._core.aten_names() if module is infini.ops else ())
+    for name in sorted((names | set(module.__all__)) - {*submodules}):
+        yield from _describe(f"{module_name}.{name}", getattr(module, name))
+    for name in submodules:
+        yield from _module(f"{module_name}.{name}")
 
 
 def lines():

@@ -1,64 +1,31 @@
-"""A file with a promise on each line. It can gain promises, and never loses one."""
+"""A file with a promise on each line. The surface may have more than is recorded, but not less."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 FOLDER = Path(__file__).with_name("records")
 
-_HEADING = "# Written by `make surface`. Changing or deleting a line breaks users' programs."
-
-
-class BreakError(AssertionError):
-    pass
-
-
-class AdditionError(AssertionError):
-    pass
-
-
-def _listed(lines):
-    return "".join(f"\n  {line}" for line in lines)
+_HEADING = "# Written by `make surface`. A line that no longer holds needs a step in CHANGELOG.md."
 
 
 @dataclass(frozen=True)
 class Record:
     name: str
-    # Whether a new line keeps the promise of an old one, and so may replace it.
+    # The lines of the installed package.
+    describe: Callable[[], Iterable[str]]
+    # Whether a present line keeps the promise of a recorded one.
     keeps: Callable[[str, str], bool] = operator.eq
 
-    def check(self, folder, lines):
-        if added := self._additions(folder, lines):
-            raise AdditionError(
-                f"These are new in the public surface, and must work for ever once released:"
-                f"{_listed(added)}\nMake them private, or run `make surface` and commit "
-                f"{self._path(folder).name}."
-            )
+    def broken(self, folder):
+        present = {*self.describe()}
+        promised = self._path(folder).read_text().splitlines()[1:]
+        missing = [old for old in promised if old not in present]
+        return [old for old in missing if not any(self.keeps(new, old) for new in present)]
 
-    def update(self, folder, lines):
-        """Returns what it added. Writes nothing if there is a break."""
-        added = self._additions(folder, lines)
-        self._path(folder).write_text("\n".join([_HEADING, *dict.fromkeys(lines), ""]))
-        return added
+    def write(self, folder):
+        self._path(folder).write_text("\n".join([_HEADING, *dict.fromkeys(self.describe()), ""]))
 
     def _path(self, folder):
         return folder / f"{self.name}.txt"
-
-    def _additions(self, folder, lines):
-        path = self._path(folder)
-        promised = dict.fromkeys(path.read_text().splitlines() if path.exists() else [])
-        present = {_HEADING, *lines}
-        added = [line for line in dict.fromkeys(lines) if line not in promised]
-        broken = [
-            old
-            for old in promised
-            if old not in present and not any(self.keeps(new, old) for new in added)
-        ]
-        if broken:
-            raise BreakError(
-                f"This is a break of the public surface. {path.name} promises:{_listed(broken)}"
-                + (f"\nbut there is now:{_listed(added)}" if added else "\nbut that is gone.")
-                + "\nRestore the old form; a new one may stand beside it (docs/compatibility.md)."
-            )
-        return added

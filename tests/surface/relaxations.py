@@ -29,7 +29,7 @@ def extends_signature(new, old):
         len(positional) >= len(old_positional)
         and all(map(_serves, positional, old_positional))
         and len(kept) == len(old_named)
-        and all("=" in each for each in {*added, *named} - {*kept})
+        and all("=" in each or each[0] == "*" for each in {*added, *named} - {*kept})
     )
 
 

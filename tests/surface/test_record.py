@@ -1,18 +1,16 @@
-"""What counts as a break, and that recording cannot hide one."""
+"""What counts as a break."""
 
 import pytest
 
-from surface.record import AdditionError, BreakError, Record
+from surface.record import Record
 from surface.relaxations import extends_signature, requires_less
 
-RECORD = Record("example", extends_signature)
 OLD = "f(a, b=(1, 2), *, c, d=None)"
 
 
-@pytest.fixture
-def folder(tmp_path):
-    RECORD.update(tmp_path, ["g", OLD])
-    return tmp_path
+def broken(folder, before, after, keeps=extends_signature):
+    Record("example", lambda: before).write(folder)
+    return Record("example", lambda: after, keeps).broken(folder)
 
 
 @pytest.mark.parametrize(
@@ -32,13 +30,8 @@ def folder(tmp_path):
         "f(a, b=(1, 2), *, c, d=None, e)",
     ],
 )
-def test_a_change_is_a_break_that_cannot_be_recorded(folder, new):
-    before = (folder / "example.txt").read_text()
-    for attempt in (RECORD.check, RECORD.update):
-        with pytest.raises(BreakError, match="This is a break") as error:
-            attempt(folder, ["g", new])
-        assert OLD in str(error.value)
-    assert (folder / "example.txt").read_text() == before
+def test_a_change_is_a_break(tmp_path, new):
+    assert broken(tmp_path, ["g", OLD], ["g", new]) == [OLD]
 
 
 @pytest.mark.parametrize(
@@ -47,27 +40,15 @@ def test_a_change_is_a_break_that_cannot_be_recorded(folder, new):
         [OLD, "h"],
         ["f(a, b=(1, 2), e=0, *, c, d=None)"],
         ["f(a, b=(1, 2), *, e=0, d=None, c)"],
+        ["f(a, b=(1, 2), *, c, d=None, **others)"],
         ["f(a=0, b=(1, 2), *, c=1, d=None)"],
     ],
 )
-def test_an_addition_fails_until_it_is_recorded_and_is_then_promised(folder, new):
-    with pytest.raises(AdditionError, match="run `make surface`"):
-        RECORD.check(folder, ["g", *new])
-    assert RECORD.update(folder, ["g", *new]) == new[-1:]
-    RECORD.check(folder, ["g", *new])
-    with pytest.raises(BreakError):
-        RECORD.check(folder, ["g", OLD])
+def test_an_addition_is_no_break(tmp_path, new):
+    assert broken(tmp_path, ["g", OLD], ["g", *new]) == []
 
 
-def test_other_records_allow_no_extension(folder):
-    with pytest.raises(BreakError):
-        Record("example").check(folder, ["g", "f(a, b=(1, 2), e=0, *, c, d=None)"])
-
-
-def test_a_command_may_require_less_but_never_more(tmp_path):
-    record = Record("commands", requires_less)
-    record.update(tmp_path, ["run requires (--a --b)", "stop requires ()"])
-    record.update(tmp_path, ["run requires (--b)", "stop requires ()"])
-    for run in (["run requires (--a --b)"], ["run requires (--c)"], ["walk requires ()"], []):
-        with pytest.raises(BreakError):
-            record.update(tmp_path, [*run, "stop requires ()"])
+@pytest.mark.parametrize(("flags", "breaks"), [("--b", False), ("", False), ("--a --c", True)])
+def test_a_command_may_require_less_but_never_more(tmp_path, flags, breaks):
+    before, after = ["run requires (--a --b)"], [f"run requires ({flags})"]
+    assert broken(tmp_path, before, after, requires_less) == before * breaks

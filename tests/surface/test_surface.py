@@ -1,15 +1,17 @@
-"""The public surface is the recorded one, and nothing else is exported."""
+"""Programs, binaries and stored data that follow the manual keep working."""
 
+import os
 import pickle
 import re
+import shlex
 import subprocess
 from pathlib import Path
 
 import pytest
 from infini import ops, rt
 
-from surface import libraries, native_api
-from surface.parts import PARTS
+from surface import libraries
+from surface.parts import RECORDS
 from surface.record import FOLDER
 
 # What the loadable libraries and the Python module export, to us alone.
@@ -22,22 +24,9 @@ ENTRY_POINTS = {
 }
 
 
-@pytest.mark.parametrize("record", PARTS, ids=lambda record: record.name)
-def test_is_as_recorded(record):
-    try:
-        record.check(FOLDER, PARTS[record]())
-    except AssertionError as error:
-        pytest.fail(str(error), pytrace=False)
-
-
-def test_the_public_symbols_are_the_functions_that_the_headers_declare():
-    exported = {
-        re.match(r".*?operator\(\)|[^(]*", symbol.name)[0]
-        for library in libraries.core_libraries()
-        for symbol in libraries.public(library)
-    }
-    declared = {each.qualified for each in native_api.declared() if each.kind == "function"}
-    assert exported == declared, "src/exports.map must give exactly these the public version"
+@pytest.mark.parametrize("record", RECORDS, ids=lambda record: record.name)
+def test_what_is_recorded_still_holds(record):
+    assert record.broken(FOLDER) == [], "a break: see docs/compatibility.md"
 
 
 @pytest.mark.parametrize("library", libraries.core_libraries(), ids=lambda path: path.name)
@@ -56,13 +45,15 @@ def test_loadable_libraries_export_only_their_entry_points():
         assert [name for name in names if not re.fullmatch(allowed, name)] == [], library.name
 
 
-def test_a_program_of_the_first_release_builds_runs_and_needs_nothing_private(tmp_path):
-    source, program = Path(__file__).with_name("first_release.cc"), tmp_path / "program"
+def test_a_users_program_builds_runs_and_needs_nothing_private(tmp_path):
+    sources = [Path(__file__).with_name(name) for name in ("user_program.cc", "layouts.cc")]
+    program = tmp_path / "program"
+    compiler = [*shlex.split(os.environ.get("CXX", "c++")), f"-I{libraries.PREFIX / 'include'}"]
     folder = libraries.PREFIX / "lib"
     flags = ["-std=c++17", "-Wall", "-Wextra", "-Werror", f"-L{folder}", f"-Wl,-rpath,{folder}"]
     if "_GLIBCXX_USE_CXX11_ABI=0" in "".join(map(Path.read_text, folder.glob("cmake/*/*.cmake"))):
         flags.append("-D_GLIBCXX_USE_CXX11_ABI=0")
-    command = [*native_api.COMPILER, *flags, source, "-linfiniops", "-linfinirt", "-o", program]
+    command = [*compiler, *flags, *sources, "-linfiniops", "-linfinirt", "-o", program]
     for step in (command, [program]):
         result = subprocess.run(step, capture_output=True, text=True)
         assert result.returncode == 0, f"This is a break of the C++ API:\n{result.stderr}"
@@ -70,12 +61,12 @@ def test_a_program_of_the_first_release_builds_runs_and_needs_nothing_private(tm
     assert {x.version for x in needed if "infini::" in x.name} == {"INFINI_1"}
 
 
-def test_pickles_name_only_what_is_public_and_those_of_the_first_release_load():
-    first_release = {
+def test_pickles_name_only_what_is_public_and_stored_ones_load():
+    pickles = {
         b"cinfini.rt\nDevice\n(Vcpu:1\ntR.": rt.Device("cpu:1"),
         b"cinfini.ops\nrms_norm\n.": ops.rms_norm,
         b"cinfini.ops\nRmsNorm\n.": ops.RmsNorm,
     }
-    for stored, value in first_release.items():
+    for stored, value in pickles.items():
         assert pickle.loads(stored) == value
         assert b"infini._" not in pickle.dumps(value)

@@ -1,7 +1,4 @@
-// A user's program from the first release. Add to it, but never change it to make it pass.
-//
-// records/cpp.txt pins each declaration. This pins what they do not show: conversions, the choice
-// among overloads, and members that come from private bases.
+// A program that follows the manual. An edit that it needs in order to pass is a break.
 #include <infini/ops.h>
 #include <infini/rt.h>
 
