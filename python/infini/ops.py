@@ -17,8 +17,8 @@ class _Plan:
     _name: _typing.ClassVar[str]
     _check: _typing.ClassVar[_typing.Any]
 
-    def __init__(self, *args: object) -> None:
-        self._check(*args)
+    def __init__(self, /, *args: object, **keywords: object) -> None:
+        self._check(*args, **keywords)
 
     @classmethod
     def active_implementation_indices(cls, device: object) -> list[int]:
@@ -33,7 +33,7 @@ class _Plan:
 def _define(function: _Function, check: _Function, run: _Function) -> list[str]:
     name, class_name = function.__name__, check.__name__
     members = {
-        "__doc__": f"A plan for `{name}`: make it from positional arguments, then call it.",
+        "__doc__": f"A plan for `{name}`: make it from the arguments, then call it.",
         "_name": name,
         "_check": staticmethod(check),
         "__call__": staticmethod(run),

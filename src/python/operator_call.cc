@@ -170,6 +170,12 @@ void Call(const Schema& named, const CallArguments& arguments, ops::detail::Mode
   ops::Handle handle;
   ops::Config config;
   WithName(schema, [&] {
+    if (mode != ops::detail::Mode::kCall &&
+        (call.stream != nullptr || call.implementation_index != nullptr)) {
+      FailType("a plan takes no keyword '",
+               call.stream != nullptr ? "stream" : "implementation_index",
+               "'; call the function instead");
+    }
     binder.Bind(call);
     handle.set_stream(IsGiven(call.stream) ? ParsePointer(call.stream, "stream")
                                            : binder.tensors().CurrentStream());

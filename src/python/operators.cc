@@ -50,10 +50,6 @@ PyObject* Enter(PyObject* self, PyObject* const* values, Py_ssize_t count, PyObj
                       function.mode);
 }
 
-PyObject* EnterWithoutKeywords(PyObject* self, PyObject* const* values, Py_ssize_t count) {
-  return Enter(self, values, count, nullptr);
-}
-
 std::string DocOf(const Schema& schema) {
   std::string doc;
   for (const Overload& overload : schema.overloads) {
@@ -73,10 +69,9 @@ nb::object MakeFunction(const Schema& schema, Mode mode) {
                                        of_plan ? "" : DocOf(schema),
                                        {}});
   using AnyFunction = void (*)();
-  const auto entry = of_plan ? reinterpret_cast<AnyFunction>(EnterWithoutKeywords)
-                             : reinterpret_cast<AnyFunction>(Enter);
+  const auto entry = reinterpret_cast<AnyFunction>(Enter);
   function.definition = {function.name.c_str(), reinterpret_cast<PyCFunction>(entry),
-                         METH_FASTCALL | (of_plan ? 0 : METH_KEYWORDS), function.doc.c_str()};
+                         METH_FASTCALL | METH_KEYWORDS, function.doc.c_str()};
   const nb::object self = Checked(PyModule_Create(&self_definition));
   FunctionOf(self.ptr()) = &function;
   const nb::str module_name(self_definition.m_name);

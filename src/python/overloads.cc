@@ -22,6 +22,10 @@ using ops::detail::Schema;
 // a flag and a tensor of rank 0 for a number.
 enum class Pass : std::uint8_t { kExact, kLenient };
 
+// Both passes run first with only None as a default, so that a call which fills one overload is
+// never taken for the start of another: `embedding(ids, weight, 0, False, False, out=out)`.
+enum class Defaults : std::uint8_t { kNoneOnly, kAll };
+
 struct Mismatch {
   // From the farthest miss to the nearest.
   enum class Kind : std::uint8_t { kTooMany, kUnknownKeyword, kRepeated, kMissing, kWrongType };
@@ -93,6 +97,10 @@ bool Accepts(const Parameter& parameter, nb::handle value, Pass pass) {
   return IsListOrTuple(value) && !FirstRefusedItem(type, value, pass).is_valid();
 }
 
+bool MayLeaveOut(const Parameter& parameter, Defaults defaults) {
+  return parameter.may_be_omitted && (parameter.may_be_none || defaults == Defaults::kAll);
+}
+
 std::string_view KeywordAt(const CallArguments& arguments, std::size_t position) {
   return Utf8Of(PyTuple_GET_ITEM(arguments.keywords, position));
 }
@@ -119,21 +127,39 @@ std::optional<Mismatch> PlaceKeywords(const CallArguments& arguments, MatchedCal
   return std::nullopt;
 }
 
-std::optional<Mismatch> Try(const Overload& overload, const CallArguments& arguments, Pass pass,
-                            MatchedCall& call) {
+// The number of parameters if none has that name.
+std::size_t PositionOf(const Overload& overload, std::string_view name) {
   const std::span<const Parameter> parameters = overload.parameters;
-  if (arguments.positional_count > parameters.size()) {
-    return Mismatch{Mismatch::Kind::kTooMany, parameters.size()};
-  }
+  return std::ranges::find(parameters, name, &Parameter::name) - parameters.begin();
+}
+
+// The overloads of generated operators are separate functions, which may only share names.
+bool Extends(const Overload& longer, const Overload& shorter) {
+  return longer.schema == nullptr && longer.parameters.size() > shorter.parameters.size() &&
+         std::ranges::all_of(shorter.parameters, [&](const Parameter& parameter) {
+           return PositionOf(longer, parameter.name) < longer.parameters.size();
+         });
+}
+
+// The positional arguments follow `order`: the overload itself, or one that it extends, as in
+// `add(a, b, out, alpha=2)`.
+std::optional<Mismatch> Try(const Overload& overload, const Overload& order,
+                            const CallArguments& arguments, Pass pass, Defaults defaults,
+                            MatchedCall& call) {
   call.overload = &overload;
+  if (arguments.positional_count > order.parameters.size()) {
+    return Mismatch{Mismatch::Kind::kTooMany, order.parameters.size()};
+  }
+  const std::span<const Parameter> parameters = overload.parameters;
   for (std::size_t i = 0; i < parameters.size(); ++i) {
-    call.values[i] = i < arguments.positional_count ? arguments.values[i] : nullptr;
+    const std::size_t position = &order == &overload ? i : PositionOf(order, parameters[i].name);
+    call.values[i] = position < arguments.positional_count ? arguments.values[position] : nullptr;
   }
   if (arguments.keywords != nullptr) {
     if (const auto mismatch = PlaceKeywords(arguments, call)) return mismatch;
   }
-  for (std::size_t i = arguments.positional_count; i < parameters.size(); ++i) {
-    if (call.values[i] == nullptr && !parameters[i].may_be_omitted) {
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    if (call.values[i] == nullptr && !MayLeaveOut(parameters[i], defaults)) {
       return Mismatch{Mismatch::Kind::kMissing, i};
     }
   }
@@ -217,16 +243,29 @@ auto Nearness(const Overload& overload, Mismatch mismatch) {
                     kMostParameters - overload.parameters.size());
 }
 
-[[gnu::noinline]] void MatchLeniently(const Schema& schema, const CallArguments& arguments,
+bool MatchFilled(const Schema& schema, const CallArguments& arguments, Pass pass,
+                 MatchedCall& call) {
+  return std::ranges::any_of(schema.overloads, [&](const Overload& overload) {
+    return !Try(overload, overload, arguments, pass, Defaults::kNoneOnly, call);
+  });
+}
+
+[[gnu::noinline]] void MatchOtherwise(const Schema& schema, const CallArguments& arguments,
                                       MatchedCall& call) {
+  if (MatchFilled(schema, arguments, Pass::kLenient, call)) return;
   std::optional<std::pair<MatchedCall, Mismatch>> nearest;
-  for (const Overload& overload : schema.overloads) {
-    const std::optional<Mismatch> mismatch = Try(overload, arguments, Pass::kLenient, call);
-    if (!mismatch) return;
-    call.overload = &overload;
-    if (!nearest ||
-        Nearness(overload, *mismatch) >= Nearness(*nearest->first.overload, nearest->second)) {
-      nearest.emplace(call, *mismatch);
+  for (const Pass pass : {Pass::kExact, Pass::kLenient}) {
+    for (const Overload& order : schema.overloads) {
+      for (const Overload& overload : schema.overloads) {
+        if (&overload != &order && !Extends(overload, order)) continue;
+        const auto mismatch = Try(overload, order, arguments, pass, Defaults::kAll, call);
+        if (!mismatch) return;
+        if (pass == Pass::kExact) continue;
+        if (!nearest ||
+            Nearness(overload, *mismatch) >= Nearness(*nearest->first.overload, nearest->second)) {
+          nearest.emplace(call, *mismatch);
+        }
+      }
     }
   }
   if (!nearest) FailType("it has no overload");
@@ -235,11 +274,9 @@ auto Nearness(const Overload& overload, Mismatch mismatch) {
 
 }  // namespace
 
-void MatchOverload(const Schema& schema, const CallArguments& arguments, MatchedCall& call) {
-  for (const Overload& overload : schema.overloads) {
-    if (!Try(overload, arguments, Pass::kExact, call)) return;
-  }
-  MatchLeniently(schema, arguments, call);
+[[gnu::flatten]] void MatchOverload(const Schema& schema, const CallArguments& arguments,
+                                    MatchedCall& call) {
+  if (!MatchFilled(schema, arguments, Pass::kExact, call)) MatchOtherwise(schema, arguments, call);
 }
 
 nb::object Unboxed(nb::handle object) {

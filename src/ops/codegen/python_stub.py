@@ -44,8 +44,6 @@ class _Plan:
     def clear_cache() -> None: ...
 """
 
-_KEYWORDS = "*, stream: int | None = None, implementation_index: int | None = None"
-
 
 class Declared(NamedTuple):
     """A parameter."""
@@ -55,19 +53,24 @@ class Declared(NamedTuple):
     # As Python writes it; empty for a required parameter.
     default: str
     doc: str = ""
+    keyword_only: bool = False
 
 
-def _by_name_or_position(parameters: Sequence[Declared]) -> Iterator[str]:
+_KEYWORDS = [Declared(name, "int | None", "None") for name in ("stream", "implementation_index")]
+
+
+def _listing(parameters: Sequence[Declared], keywords: Sequence[Declared] = ()) -> str:
+    words = []
     after_default = False
     for each in parameters:
-        after_default |= bool(each.default)
-        yield f"{each.name}: {each.annotation}" + f" = {each.default or '...'}" * after_default
-
-
-def _by_position(parameters: Sequence[Declared]) -> Iterator[str]:
-    for position, each in enumerate(parameters):
-        trailing = all(later.default for later in parameters[position:])
-        yield f"{each.name}: {each.annotation}" + f" = {each.default}" * trailing
+        if not each.keyword_only:
+            after_default |= bool(each.default)
+            default = f" = {each.default or '...'}" * after_default
+            words.append(f"{each.name}: {each.annotation}{default}")
+    named = [*(each for each in parameters if each.keyword_only), *keywords]
+    words += ["*"] * bool(named)
+    words += [f"{x.name}: {x.annotation}" + f" = {x.default}" * bool(x.default) for x in named]
+    return ", ".join(words)
 
 
 def _docstring(doc: str, parameters: Sequence[Declared]) -> str:
@@ -81,13 +84,13 @@ def definitions(
     decorator = ["@_overload"] * (len(overloads) > 1)
     for overload in overloads:
         yield from decorator
-        yield f"def {name}({', '.join(_by_name_or_position(overload))}, {_KEYWORDS}) -> None:"
+        yield f"def {name}({_listing(overload, _KEYWORDS)}) -> None:"
         yield _docstring(doc, overload) + "\n"
     yield f"class {class_name}(_Plan):"
     for method in ("__init__", "__call__"):
         for overload in overloads:
             yield from (f"    {line}" for line in decorator)
-            yield f"    def {method}(self, {', '.join(_by_position(overload))}, /) -> None: ..."
+            yield f"    def {method}(self, {_listing(overload)}) -> None: ..."
     yield ""
 
 
@@ -97,10 +100,19 @@ def _declared(parameter: Parameter) -> Declared:
     return Declared(parameter.name, annotation, default, parameter.field.doc)
 
 
+def _forms(operator: Operator) -> Iterator[list[Declared]]:
+    """Each overload, with what the longest ones that extend it add as keywords."""
+    overloads = [{p.name: _declared(p) for p in each.parameters} for each in operator.overloads]
+    longest = [x for x in overloads if not any(x.keys() < other.keys() for other in overloads)]
+    for order in overloads:
+        for full in [x for x in longest if order.keys() < x.keys()] or [order]:
+            added = [x._replace(keyword_only=True) for x in full.values() if x.name not in order]
+            yield [*(full[name] for name in order), *added]
+
+
 def stub(operators: list[Operator]) -> str:
     lines = [PREAMBLE, "# Installed with the ATen backend."]
     lines += ["from ._aten_ops import *  # type: ignore[import-not-found, unused-ignore]", ""]
     for each in operators:
-        overloads = [list(map(_declared, overload.parameters)) for overload in each.overloads]
-        lines += definitions(each.name, each.class_name, each.doc, overloads)
+        lines += definitions(each.name, each.class_name, each.doc, list(_forms(each)))
     return "\n".join(lines)

@@ -1,5 +1,6 @@
 """docs/operators.md: each operator's formula, overloads and parameters."""
 
+import re
 import textwrap
 from collections.abc import Iterator
 
@@ -26,7 +27,8 @@ also takes `stream` and `implementation_index` by keyword; [python.md](python.md
 conventions.
 
 In the tables, "float" as a dtype means f32, f16 or bf16. The caller allocates what is written. A
-default is the value in a call that leaves the parameter out, or whose overload lacks it.
+default is the value in a call that leaves the parameter out, or whose overload lacks it. In Python,
+a shorter overload also takes the parameters of a longer one by name.
 """
 
 
@@ -39,9 +41,11 @@ def _kind(field: Field) -> str:
 
 
 def _rows(operator: Operator) -> Iterator[str]:
-    names = {p.field.name: p.name for overload in operator.overloads for p in overload.parameters}
+    parameters = [p for overload in operator.overloads for p in overload.parameters]
+    names = {p.field.name: p.name for p in parameters}
+    omissible = {p.field.name for p in parameters if p.may_be_omitted}
     for field in operator.fields:
-        default = f"`{field.default!r}`" if field.optional or field.default is not None else ""
+        default = f"`{field.default!r}`" if field.name in omissible else ""
         meaning = field.doc.replace("|", r"\|")
         yield f"| `{names[field.name]}` | {_kind(field)} | {default} | {meaning} |"
 
@@ -50,7 +54,9 @@ def _section(operator: Operator) -> Iterator[str]:
     yield f"### {operator.name}\n\n{operator.doc}\n\n```text"
     # Overloads that differ only in a parameter's type read the same.
     for signature in dict.fromkeys(map(str, operator.overloads)):
-        yield textwrap.fill(f"{operator.name}({signature})", 100, subsequent_indent="    ")
+        # Without its spaces, a tuple stays on one line.
+        listing = re.sub(r"\(.*?\)", lambda found: found[0].replace(" ", ""), signature)
+        yield textwrap.fill(f"{operator.name}({listing})", 100, subsequent_indent="    ")
     yield f"```\n\nClass: `{operator.class_name}`.\n"
     yield "| Parameter | Type | Default | Meaning |\n|---|---|---|---|"
     yield from _rows(operator)

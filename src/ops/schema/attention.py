@@ -139,8 +139,8 @@ OPERATORS = [
         output("out", "`[..., H, L, Ev]`, in the dtype of `query`."),
         overloads={
             "default": "query, key, value, out",
-            "general": "query, key, value, attn_mask?, dropout_p=, is_causal=, scale?, "
-            "enable_gqa=, out",
+            "general": "query, key, value, attn_mask?, dropout_p, is_causal, scale?, "
+            "enable_gqa, out",
         },
         allocating=True,
     ),

@@ -32,10 +32,6 @@ OPERATORS = [
         flag("is_neox", "Pair `i` is `(i, i + R/2)` if set, else `(2i, 2i + 1)`."),
         integer("rope_dim_offset", "Where in a head the R elements start.", default=0),
         flag("inverse", "Negates the sine.", default=False),
-        overloads={
-            "default": "positions, query, key?, cos_sin_cache, head_size, is_neox, "
-            "rope_dim_offset=, inverse="
-        },
         indexed=True,
     ),
     Operator(

@@ -36,5 +36,6 @@ OPERATORS = [
         _REAL_INPUT,
         APPROXIMATE,
         _SAME_OUT,
+        overloads={"exact": "input, out", "default": "input, approximate, out"},
     ),
 ]

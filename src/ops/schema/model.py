@@ -68,7 +68,10 @@ class Parameter:
     name: str
     field: Field
     may_be_none: bool
-    may_be_omitted: bool
+
+    @property
+    def may_be_omitted(self) -> bool:
+        return self.may_be_none or self.field.default is not None
 
     @property
     def default(self) -> Default:
@@ -91,8 +94,8 @@ class Overload:
 class Operator:
     """An operator's name, meaning, fields and overloads.
 
-    An overload lists its parameters: `name` is required, `name?` may be None or left out, `name=`
-    may be left out, and `name:field` fills a field of another name. `overloads` holds them by
+    An overload lists its parameters: `name?` may be None or left out, `name` may be left out if its
+    field has a default, and `name:field` fills a field of another name. `overloads` holds them by
     name. Without it there is one, "default", of all the fields in order.
 
     `indexed` operators have a `CheckIndices` for the indices held in their tensors, and
@@ -124,7 +127,7 @@ class Operator:
         fields = {field.name: field for field in self.fields}
         parameters = []
         for word in listing.split(", "):
-            name, _, field_name = word.rstrip("?=").partition(":")
+            name, _, field_name = word.removesuffix("?").partition(":")
             field = fields[field_name or name]
-            parameters.append(Parameter(name, field, word[-1] == "?", word[-1] in "?="))
+            parameters.append(Parameter(name, field, word.endswith("?")))
         return Overload(overload_name, tuple(parameters))

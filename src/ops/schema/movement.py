@@ -27,14 +27,15 @@ OPERATORS = [
         integer("padding_idx", "In `[-V, V)`; leaves the result unchanged.", optional=True),
         real("max_norm", "0 or more.", optional=True),
         real("norm_type", "The p of the p-norm.", default=2.0),
-        flag("scale_grad_by_freq", "No effect."),
-        flag("sparse", "No effect."),
+        flag("scale_grad_by_freq", "No effect.", default=False),
+        flag("sparse", "No effect.", default=False),
         output("out", "`[*input.shape, E]`, in the dtype of `weight`."),
         overloads={
             "default": "input, weight, out",
+            # Before "max_norm", which would take its flags for numbers.
+            "padding_idx": "input, weight, padding_idx, scale_grad_by_freq, sparse, out",
             "max_norm": "input, weight, padding_idx?, max_norm?, norm_type, "
             "scale_grad_by_freq, sparse, out",
-            "padding_idx": "input, weight, padding_idx, scale_grad_by_freq, sparse, out",
         },
         indexed=True,
         allocating=True,

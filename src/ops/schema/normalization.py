@@ -4,7 +4,12 @@ from .model import Operator, output, real, tensor
 OPERATORS = [
     Operator(
         "rms_norm",
-        "`out = input / sqrt(mean(input^2) + eps) * weight` over the last axis, computed in f32.",
+        """
+        `out = input / sqrt(mean(input^2) + eps) * weight` over the last axis, computed in f32.
+
+        A row whose squares overflow f32 is still right, except in the composed slot and in Ascend's
+        kernels.
+        """,
         tensor("input", "Float `[..., E]`.", in_place=True),
         tensor("weight", "`[E]`, in any float dtype."),
         real("eps", "0 or more.", default=1e-6, cpp_type="float"),
