@@ -55,6 +55,7 @@ lint-python: $(VENV)/.lint-group $(VENV)/.test-group $(VENV)/.bench-group build
 	ruff format --check
 	ruff check
 	mypy
+	mypy python/infini/ops.py  # The run above reads its stub instead.
 
 lint-cpp: $(VENV)/.lint-group $(VENV)/.test-group build
 	clang-format --dry-run --Werror $(SOURCES)
@@ -74,9 +75,9 @@ docs:
 	$(PYTHON) -B src/ops/generate.py $(BUILD)/generated
 	cp $(BUILD)/generated/docs/operators.md docs/
 
-# Records additions to the public surface, and fails on a break.
+# Records the public surface, and names each break.
 .PHONY: surface
-surface: build
+surface: $(VENV)/.test-group build
 	PYTHONPATH=tests python -m surface
 
 bench: build $(VENV)/.bench-group $(VENV)/.llama-group

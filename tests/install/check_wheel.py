@@ -37,6 +37,7 @@ x = np.ones((4, 8), np.float32)
 ops.rms_norm(x, x[0], 1e-5, rt.Tensor((4, 8)))
 text: str = Model.load("folder", tp=2).generate("Hello").text
 ops.rms_norm(x, x[0], "small", x)  # wrong
+ops.rms_nrom(x, x[0], x)  # wrong
 ops.add(x, x, x, stream="mine")  # wrong
 Model.load("folder", tp="two")  # wrong
 name: str = rt.device_count("cpu")  # wrong
@@ -142,10 +143,10 @@ def test_the_libraries_have_the_distributions_version(workspace, programs):
 
 def test_the_wheel_holds_modules_stubs_headers_and_cmake_files(wheel):
     expected = {
-        *files_under("python/infini", "*.py", "*.pyi"),
+        *files_under("python/infini", "*.py"),
         *(f"include/{header}" for header in files_under("include", "*.h")),
         *(f"lib/cmake/Infini{name}/Infini{name}Config.cmake" for name in ("RT", "Ops", "CCL")),
-        *("ops.pyi", "py.typed"),
+        *("_core.pyi", "ops.pyi", "py.typed"),
     }
     assert not {f"infini/{name}" for name in expected} - set(wheel)
 

@@ -20,4 +20,5 @@ target_include_directories(infiniops INTERFACE $<BUILD_INTERFACE:${folder}/inclu
 install(DIRECTORY ${folder}/include/ DESTINATION include)
 if(GENERATE_PYTHON_BINDINGS)
   install(FILES ${folder}/_aten_ops.pyi DESTINATION .)
+  set_property(GLOBAL PROPERTY INFINI_ATEN_STUB ${folder}/_aten_ops.pyi)
 endif()
