@@ -62,7 +62,8 @@ template <typename T>
 }
 
 template <typename T>
-void ScaleByRms(const T* x, float squares, const float* weight, double eps, T* out, Index length) {
+INFINI_INLINE void ScaleByRms(const T* x, float squares, const float* weight, double eps, T* out,
+                              Index length) {
   const float mean_square = squares / static_cast<float>(length) + static_cast<float>(eps);
   if (!FitsFloat(mean_square)) return NormalizeInDoubles(x, weight, nullptr, eps, out, length);
   const float scale = 1 / std::sqrt(mean_square);
