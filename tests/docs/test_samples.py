@@ -173,7 +173,7 @@ def test_the_reference_shows_the_signatures_of_the_functions():
     shown = {}
     for block in BLOCKS:
         if block.page == REFERENCE:
-            for signature in re.findall(r"\w+\(.*?\)", " ".join(block.code.split())):
+            for signature in re.findall(r"\w+\((?:[^()]|\(.*?\))*\)", " ".join(block.code.split())):
                 shown.setdefault(signature.partition("(")[0], []).append(signature)
     assert sorted(shown) == [name for name in infini.ops.__all__ if name.islower()]
     for name, signatures in shown.items():

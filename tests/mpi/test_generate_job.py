@@ -7,6 +7,7 @@ import signal
 
 import pytest
 from infini._cli import main
+from infini._cli.console import _VISIBLE
 from infini.llm import Model
 from infini.llm._conversation import Conversation
 from infini.llm._options import Options
@@ -36,7 +37,8 @@ def test_a_chat_is_printed_once_and_equals_that_of_threads(mpirun, checkpoint):
     assert status == 0, err
     conversation = Conversation(Model.load(checkpoint, tp=2), Options(max_new_tokens=8))
     answers = [conversation.ask(text).finish() for text in ("hello", "again")]
-    assert out.split() == "\n".join(answers).split()
+    # Open MPI gives a rank a terminal.
+    assert out.translate(_VISIBLE).split() == "\n".join(answers).translate(_VISIBLE).split()
     assert err.count(" cached") == 1
 
 
