@@ -88,7 +88,8 @@ struct Description {
       overloads.push_back({layout.signature, layout.parameters, &layout.schema});
       sources.emplace_back(overload.schema);
     }
-    doc = Concat("PyTorch's operator, in slot 8. ATen's names for the above: ", Join(sources), ".");
+    doc = Concat(
+        "PyTorch's operator, in the ATen slot. ATen's names for the above: ", Join(sources), ".");
     schema.name = entry.name;
     schema.class_name = entry.class_name;
     schema.doc = doc;
@@ -127,7 +128,7 @@ const rt::Kernel& PickAtenKernel(Device::Type type, const Config& config) {
   rt::PlatformBackend(type);
   if (!rt::HasAtenAdapter(type)) {
     FailValue("there is no implementation for ", type,
-              ": the ATen backend (slot 8) was built without a stream adapter for it");
+              ": the ATen backend was built without a stream adapter for it");
   }
   if (config.has_implementation_index() && config.implementation_index() != rt::kAtenSlot) {
     FailValue("implementation_index must be one of [", rt::kAtenSlot, "] on ", type, ", but is ",

@@ -53,13 +53,19 @@ bool Accepts(const rt::Kernel& kernel, const void* args, const rt::Launch& launc
   return kernel.declines == nullptr || kernel.declines(args, launch) == nullptr;
 }
 
-// What to add to an error that slot 8 might have spared the caller.
+std::string SlotName(std::size_t slot) {
+  if (slot == compose::kSlot) return "the composed slot";
+  if (slot == rt::kAtenSlot) return "the ATen slot";
+  return Concat("slot ", slot);
+}
+
+// What to add to an error that the ATen slot might have spared the caller.
 std::string AtenHint(Device::Type type, const Config& config) {
   const bool other_slot =
       config.has_implementation_index() && config.implementation_index() != rt::kAtenSlot;
   if (other_slot || rt::AtenServes(type)) return "";
   if (rt::AtenBackend() == nullptr) return Concat("; ", rt::AtenAbsence());
-  return Concat("; the ATen backend (slot 8) was built without a stream adapter for ", type);
+  return Concat("; the ATen backend was built without a stream adapter for ", type);
 }
 
 [[noreturn]] void FailNoKernel(const Schema& schema, const void* args, const rt::Launch& launch,
@@ -69,7 +75,7 @@ std::string AtenHint(Device::Type type, const Config& config) {
   std::vector<std::string> reasons;
   for (const rt::Kernel& kernel : KernelsOf(schema, type)) {
     if (config.has_implementation_index() && kernel.slot != asked) continue;
-    reasons.push_back(Concat("slot ", kernel.slot, " ", kernel.declines(args, launch)));
+    reasons.push_back(Concat(SlotName(kernel.slot), " ", kernel.declines(args, launch)));
   }
   if (!reasons.empty()) {
     Fail(Error::Kind::kNotSupported, "cannot run this call on ", type, ": ", Join(reasons, "; "));
@@ -109,8 +115,8 @@ const rt::Kernel& PickNextKernel(const Schema& schema, const void* args, const r
     if (config.has_implementation_index() || kernel.slot <= declined.slot) continue;
     if (Accepts(kernel, args, launch)) return kernel;
   }
-  Fail(Error::Kind::kNotSupported, "cannot run this call on ", type, ": slot ", declined.slot, " ",
-       reason);
+  Fail(Error::Kind::kNotSupported, "cannot run this call on ", type, ": ", SlotName(declined.slot),
+       " ", reason);
 }
 
 std::vector<std::size_t> ActiveSlots(std::string_view name, Device::Type type) {

@@ -17,7 +17,7 @@ const Backend* AtenBackend() { return Status().backend; }
 std::string AtenAbsence() {
   const BackendStatus& status = Status();
   if (status.backend != nullptr) return "";
-  return Concat("the ATen backend (slot 8) is ", status.installed ? "disabled: " : "", status.error,
+  return Concat("the ATen backend is ", status.installed ? "disabled: " : "", status.error,
                 ". With PyTorch installed, this command in the source folder builds it: "
                 "pip install . -Ccmake.define.WITH_TORCH=ON");
 }

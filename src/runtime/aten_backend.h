@@ -1,4 +1,4 @@
-// What the core knows of the optional backend that runs PyTorch's operators in slot 8.
+// What the core knows of the optional backend that runs PyTorch's operators in the ATen slot.
 #pragma once
 
 #include <cstddef>

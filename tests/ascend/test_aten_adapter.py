@@ -1,4 +1,4 @@
-"""Slot 8's adapter for Ascend: built against real torch_npu wheels, and run on a stand-in."""
+"""Ascend's ATen adapter: built against real torch_npu wheels, and run on a stand-in."""
 
 import importlib.metadata
 import importlib.util
@@ -92,7 +92,8 @@ def test_torch_npu_is_looked_for_only_with_ascend(tmp_path):
     python.chmod(0o755)
     configure(tmp_path / "build", tmp_path, ascend="OFF", python=python)
     assert not (tmp_path / "python.asked").exists()
-    assert "Slot 8 will not serve ascend" in configure(tmp_path / "build", tmp_path, python=python)
+    output = configure(tmp_path / "build", tmp_path, python=python)
+    assert "The ATen slot will not serve ascend" in output
     assert (tmp_path / "python.asked").exists()
 
 
@@ -105,7 +106,7 @@ def test_it_runs_on_the_stand_in(standin, tmp_path):
     configure(build, packages, TORCH)
     run("cmake", "--build", build)
 
-    # A copy, or the conformance suite would find a slot 8 that has only three operators.
+    # A copy, or the conformance suite would find an ATen slot that has only three operators.
     libraries = shutil.copytree(ROOT / "build/ascend/lib", tmp_path / "lib")
     shutil.copy(build / ADAPTER, libraries / "infini")
     folders = [libraries, standin.folder, packages / "torch_npu/lib"]

@@ -117,16 +117,16 @@ def test_a_lone_integer_is_not_a_sequence():
 
 def test_dir_lists_a_function_and_a_class_for_each_operator():
     names = {name for name in dir(ops) if not name.startswith("_")}
-    in_slot_8 = set()
+    in_aten_slot = set()
     for name in filter(str.islower, names):
         class_name = "".join(map(str.capitalize, name.split("_")))
         if class_name in names and 8 in getattr(ops, class_name).active_implementation_indices(
             "cpu"
         ):
             assert callable(getattr(ops, name))
-            in_slot_8.add(name)
-    assert len(in_slot_8) >= 495
-    assert in_slot_8 >= {"abs", "tril", "triu", *(call[0] for call in CALLS)}
+            in_aten_slot.add(name)
+    assert len(in_aten_slot) >= 495
+    assert in_aten_slot >= {"abs", "tril", "triu", *(call[0] for call in CALLS)}
 
 
 @pytest.mark.parametrize("name", ["zeros", "arange", "_softmax", "pow_", "Zeros"])
@@ -141,7 +141,7 @@ def test_a_class_plans_once_and_runs_on_other_tensors():
     torch.testing.assert_close(out, Y.det())
 
 
-def test_the_trace_shows_slot_8():
+def test_the_trace_shows_the_aten_slot():
     script = "import torch, infini.ops; x = torch.ones(2); infini.ops.cos(x, x)"
     environment = os.environ | {"INFINI_OPS_TRACE_CALLS": "1"}
     result = subprocess.run(

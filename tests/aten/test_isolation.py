@@ -1,4 +1,4 @@
-"""What a caller has switched on in PyTorch does not reach a call in slot 8."""
+"""What a caller has switched on in PyTorch does not reach a call in the ATen slot."""
 
 import infini.ops
 import pytest

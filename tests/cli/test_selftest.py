@@ -54,7 +54,7 @@ def test_the_table_has_versions_the_device_and_a_row_for_each_slot(selftest):
     assert out.startswith(f"| Infini Stack | {infini.__version__} |\n|---|---|\n")
     assert "\n| Device | cpu:0, " in out
     baseline = "portable" if platform.machine() == "x86_64" else "neon"
-    assert f"\n| Reference | cpu, slot 0, {baseline} instruction set |" in out
+    assert f"\n| Reference | cpu, native kernels, {baseline} instruction set |" in out
     [row] = [line for line in out.splitlines() if line.startswith("| cast | 0 |")]
     assert "bfloat16" in row
     assert row.endswith("| 0 | ok |")

@@ -1,4 +1,7 @@
-"""Slot 7 beside the native kernels, and all that it declines. Slot 8 shares its hard cases."""
+"""The composed slot beside the native kernels, and all that it declines.
+
+The ATen slot shares its hard cases.
+"""
 
 import json
 import os
@@ -34,7 +37,7 @@ def test_a_form_agrees_with_the_native_kernel(operator):
 @pytest.mark.parametrize("operator", ["flash_attn_varlen_func", "scaled_dot_product_attention"])
 def test_dropout_is_declined(operator):
     case, arguments = plain_call(operator, "cpu")
-    with pytest.raises(NotImplementedError, match="slot 7 takes only a dropout_p of 0"):
+    with pytest.raises(NotImplementedError, match="the composed slot takes only a dropout_p of 0"):
         case.run(arguments | {"dropout_p": 0.5}, SLOT)
 
 
@@ -43,7 +46,7 @@ def test_fp8_is_declined(operator):
     case, arguments = plain_call(operator, "cpu")
     for name in ("key_cache", "value_cache"):
         arguments[name] = case.in_place(arguments[name].shape, "uint8")
-    with pytest.raises(NotImplementedError, match="slot 7 cannot write fp8"):
+    with pytest.raises(NotImplementedError, match="the composed slot cannot write fp8"):
         case.run(arguments | {"kv_cache_dtype": "fp8"}, SLOT)
 
 
@@ -54,7 +57,7 @@ def test_logits_past_f32_are_declined(dtype, tokens, reason):
     logits = np.lib.stride_tricks.as_strided(np.zeros(1, dtype), (1, tokens), (0, 0))
     filters = np.zeros(1, np.int32), np.ones(1, np.float32), None, "joint"
     out = np.zeros(1, np.int32)
-    with pytest.raises(NotImplementedError, match=f"slot 7 takes .*{reason}"):
+    with pytest.raises(NotImplementedError, match=f"the composed slot takes .*{reason}"):
         getattr(infini.ops, SAMPLING)(
             logits, *filters, True, False, 1, 0, out, implementation_index=SLOT
         )

@@ -1,4 +1,4 @@
-"""Attention with dropout, which only slot 8 serves."""
+"""Attention with dropout, which only the ATen slot serves."""
 
 import json
 import os
@@ -21,7 +21,7 @@ infini.ops.{SDPA}(x, x, x, dropout_p=0.5, out=x.copy())
 
 def skip_without_aten(device):
     if ATEN_SLOT not in serving_slots(device, SDPA, "float32"):
-        pytest.skip(f"there is no slot 8 on {device}")
+        pytest.skip(f"there is no ATen slot on {device}")
 
 
 @pytest.fixture(params=[SDPA, VARLEN])
@@ -52,7 +52,7 @@ def weights(request, device):
 
 @pytest.fixture
 def seed(weights):
-    """PyTorch is installed wherever slot 8 is."""
+    """PyTorch is installed wherever the ATen slot is."""
     import torch
 
     torch.manual_seed(0)
@@ -86,14 +86,14 @@ def run_python(script):
     return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
 
 
-def test_a_call_that_names_no_slot_is_traced_in_slot_8():
+def test_a_call_that_names_no_slot_is_traced_in_the_aten_slot():
     skip_without_aten("cpu")
     process = run_python(DROPPING_SCRIPT)
     assert process.returncode == 0, process.stderr
     assert json.loads(process.stderr.partition(" ")[2])["implementation"] == ATEN_SLOT
 
 
-def test_without_pytorch_the_error_says_how_to_get_slot_8():
+def test_without_pytorch_the_error_says_how_to_get_the_aten_slot():
     process = run_python(f"import sys; sys.modules['torch'] = None{DROPPING_SCRIPT}")
     message = process.stderr.splitlines()[-1]
     assert message.startswith(f"NotImplementedError: {SDPA}: ")

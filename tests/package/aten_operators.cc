@@ -1,4 +1,4 @@
-// Generated and native operators in slot 8, from a program that links no PyTorch.
+// Generated and native operators in the ATen slot, from a program that links no PyTorch.
 #include <infini/ops/aten.h>
 
 #include <array>

@@ -110,7 +110,7 @@ def other_torch(tmp_path):
     return folder
 
 
-def test_only_a_call_in_slot_8_loads_pytorch_and_importing_it_may_follow(python):
+def test_only_a_call_in_the_aten_slot_loads_pytorch_and_importing_it_may_follow(python):
     assert "torch: loaded" in python(LAZY)
 
 
@@ -143,7 +143,7 @@ def test_the_pytorch_that_is_loaded_counts_first(assert_disabled, run, tmp_path)
     assert_disabled(f"{tmp_path} is 2.1.0+cpu", LD_PRELOAD=library)
 
 
-def test_a_damaged_pytorch_fails_only_slot_8(python, other_torch):
+def test_a_damaged_pytorch_fails_only_the_aten_slot(python, other_torch):
     output = python("print(add(8), add(None), add(8), sep='\\n')", PYTHONPATH=other_torch.parent)
     first, default, second = output.splitlines()
     assert "could not be loaded" in first
@@ -159,6 +159,6 @@ def test_a_moved_pytorch_is_found(python, other_torch):
     assert f"folder: {other_torch}" in python(script, PYTHONPATH=other_torch.parent)
 
 
-def test_slot_8_runs_without_python(build_and_run):
-    source = Path(__file__).with_name("add_in_slot_8.cc")
+def test_the_aten_slot_runs_without_python(build_and_run):
+    source = Path(__file__).with_name("add_in_aten_slot.cc")
     assert build_and_run("c++", "-std=c++17", source, "-linfiniops", "-linfinirt") == "2 4"

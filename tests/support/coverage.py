@@ -38,7 +38,7 @@ def served():
 
 
 def writes_fp8(platform):
-    """Slot 7 does not, so a platform needs another for both layouts of the cache."""
+    """The composed slot does not, so a platform needs another for both layouts of the cache."""
     return serving_slots(platform, "reshape_and_cache", "float32") != [COMPOSED_SLOT]
 
 

@@ -32,7 +32,7 @@ def select_platforms(names):
 
 
 def aten_platforms():
-    """Those on which slot 8 runs: none without the ATen backend."""
+    """Those on which the ATen slot runs: none without the ATen backend."""
     if infini._core.aten_absence():
         return []
     return _details("torch")["platforms"].split(", ")

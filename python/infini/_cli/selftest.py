@@ -57,7 +57,7 @@ def run(arguments: argparse.Namespace) -> None:
         "device": str(device),
         "device_name": backend["devices"][0 if is_cpu else device.index],
         "details": backend["details"],
-        "reference": f"cpu, slot 0, {reference} instruction set",
+        "reference": f"cpu, native kernels, {reference} instruction set",
         "passed": all(result["failure"] is None for result in results),
         "results": results,
     }
@@ -101,4 +101,4 @@ def _markdown(report: Report) -> Iterator[str]:
     details = report["details"]
     used = details.get("instruction_set")
     if used and used == _lowest_instruction_set(details):
-        yield "Slot 0 ran the reference's own kernels, so this shows only that they repeat."
+        yield "The native kernels are the reference here, so this shows only that they repeat."

@@ -27,13 +27,13 @@ target_link_directories(infini_torch INTERFACE ${torch_folder}/lib)
 target_link_libraries(infini_torch INTERFACE torch_cpu c10)
 target_link_options(infini_torch INTERFACE LINKER:--no-undefined)
 
-# Knows what slot 8 offers, and does not link PyTorch.
+# Knows what the ATen slot offers, and does not link PyTorch.
 infini_add_loadable(backend-torch backend.cc installation.cc)
 target_link_libraries(infini-backend-torch PRIVATE ${CMAKE_DL_LIBS})
 set_property(SOURCE installation.cc PROPERTY COMPILE_DEFINITIONS
   INFINI_TORCH_FOLDER="${torch_folder}" INFINI_TORCH_VERSION="${torch_version}")
 
-# Links PyTorch, and is loaded by the first call that runs in slot 8.
+# Links PyTorch, and is loaded by the first call that runs in the ATen slot.
 infini_add_loadable(torch-kernels linked.cc)
 target_link_libraries(infini-torch-kernels PRIVATE infini_torch)
 

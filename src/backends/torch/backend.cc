@@ -18,7 +18,7 @@ const rt::Backend* LoadLinkedLibrary() {
     LoadTorch();
     rt::LoadBackendLibrary("libinfini-torch-kernels.so", linked);
   } catch (const Error& error) {
-    Fail(Error::Kind::kRuntime, "the ATen backend (slot 8) could not be loaded: ", error.what());
+    Fail(Error::Kind::kRuntime, "the ATen backend could not be loaded: ", error.what());
   }
   return new rt::Backend(std::move(linked));
 }

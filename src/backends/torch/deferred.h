@@ -17,7 +17,7 @@ void RunLinked(const Args& args, rt::Launch& launch) {
   kernel.run(&args, launch);
 }
 
-// The slot-8 kernel of an operator. Listing, choosing and declining it need no PyTorch.
+// An operator's kernel in the ATen slot. Listing, choosing and declining it need no PyTorch.
 template <typename Args, auto kDeclines = nullptr>
 rt::Kernel Deferred() {
   return ops::MakeKernel<RunLinked<Args>, kDeclines>(rt::kAtenSlot);

@@ -5,7 +5,7 @@
 
 namespace infini::aten {
 
-// In the library without PyTorch: a `Deferred` kernel for each native operator that has slot 8.
+// In the library without PyTorch: a `Deferred` kernel for each of ours that has the ATen slot.
 void OfferNativeKernels(rt::Backend& backend);
 
 // In the library with PyTorch: the kernels that `LinkedKernel` finds by name.

@@ -177,7 +177,7 @@ void DotProductAttention(const ScaledDotProductAttentionArgs& args, Composer& c)
 // This is the last slot to decline, so it says what would accept.
 const char* NoDropout() {
   static const std::string reason =
-      Concat("takes only a dropout_p of 0; dropout needs slot 8",
+      Concat("takes only a dropout_p of 0; dropout needs the ATen slot",
              rt::AtenBackend() == nullptr ? ", but " : "", rt::AtenAbsence());
   return reason.c_str();
 }

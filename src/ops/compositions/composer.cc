@@ -74,14 +74,14 @@ const detail::Schema& SchemaOf(Primitives primitives) {
 void Composer::Call(Primitives primitive, void* args) {
   const detail::Schema& schema = SchemaOf(primitive);
   if ((declared_ & primitive) == 0) {
-    Fail(Error::Kind::kRuntime, "slot 7 calls ", schema.name, " without declaring it");
+    Fail(Error::Kind::kRuntime, "the composed slot calls ", schema.name, " without declaring it");
   }
   Handle handle;
   handle.set_stream(launch_.stream());
   try {
     detail::Invoke(schema, args, handle, Config(), detail::Mode::kCall);
   } catch (const Error& error) {
-    Fail(error.kind(), "slot 7 failed in its step ", error.what());
+    Fail(error.kind(), "the composed slot failed in its step ", error.what());
   }
 }
 

@@ -1,4 +1,4 @@
-// Slot 7: operators written in terms of primitives, for any device that has those.
+// The composed slot: operators written in terms of primitives, for any device that has those.
 #pragma once
 
 #include <functional>

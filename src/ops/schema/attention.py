@@ -2,8 +2,8 @@ from .model import Operator, flag, integer, integers, output, real, tensor
 
 _DROPOUT = real(
     "dropout_p",
-    "In `[0, 1)`: the share of weights to drop. Above 0 it needs slot 8, and draws from PyTorch's "
-    "generator.",
+    "In `[0, 1)`: the share of weights to drop. Above 0 it needs the ATen slot, and draws from "
+    "PyTorch's generator.",
     default=0.0,
 )
 _ALIBI_SLOPES = tensor(

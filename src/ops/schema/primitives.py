@@ -1,6 +1,6 @@
 """Private operators: what compositions need of a backend beyond the public ones.
 
-Their names have a prefix that no ATen operator has. docs/compositions.md gives the vendors' calls.
+Their names have a prefix that no ATen operator has. docs/primitives.md gives the vendors' calls.
 """
 
 from .model import Operator, output, tensor

@@ -1,4 +1,4 @@
-"""Slot 8 on the torch_npu stand-in. test_aten_adapter.py installs the adapter and runs this."""
+"""The ATen slot on the torch_npu stand-in. test_aten_adapter.py sets it up and runs this."""
 
 import contextlib
 import ctypes
@@ -94,7 +94,7 @@ def stream(request):
     ("name", "attributes", "reference"),
     [("abs", (), np.abs), ("tril", (1,), np.tril), ("triu", (-1,), np.triu)],
 )
-def test_operators_run_in_slot_8(x, out, stream, capfd, name, attributes, reference):
+def test_operators_run_in_the_aten_slot(x, out, stream, capfd, name, attributes, reference):
     capfd.readouterr()
     getattr(ops, name)(x, *attributes, out, stream=stream, implementation_index=8)
     trace = json.loads(capfd.readouterr().err.removeprefix("[INFINI_OPS_TRACE_CALLS]"))

@@ -1,4 +1,4 @@
-# Slot 0: our own AscendC kernels. build.sh compiles them apart, and their archive is imported.
+# Our own AscendC kernels. build.sh compiles them apart, and their archive is imported.
 option(BUILD_ASCEND_CUSTOM "Build the AscendC kernels of the Ascend backend" ON)
 if(NOT BUILD_ASCEND_CUSTOM)
   return()

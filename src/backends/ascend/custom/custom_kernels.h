@@ -4,7 +4,7 @@
 
 namespace infini::ascend {
 
-// Offers the AscendC kernels in slot 0, if they run on this machine's chips, and says so among the
+// Offers the AscendC kernels first, if they run on this machine's chips, and says so among the
 // backend's details.
 void AddCustomKernels(rt::Backend& backend);
 

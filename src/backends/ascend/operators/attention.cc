@@ -76,7 +76,7 @@ const char* Declines(const Args& args, const Tensor& k, const Tensor& v, const r
   return nullptr;
 }
 
-// Lengths that were on the device have passed no check. Slot 7 names what is wrong with bad ones.
+// Lengths that were on the device have passed no check. The composed slot reports bad ones.
 template <typename Args>
 void CheckLengths(const Args& args, const Batch& batch) {
   Index blocks = 0;

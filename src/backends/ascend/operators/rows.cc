@@ -23,7 +23,7 @@
 namespace infini::ascend {
 namespace {
 
-// Slot 0 is for the AscendC kernels.
+// The default slot is for the AscendC kernels.
 constexpr std::size_t kNormSlot = 1;
 // Of the matrices that `AsRows` makes.
 constexpr Index kColumns = 1;

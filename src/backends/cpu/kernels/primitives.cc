@@ -1,4 +1,4 @@
-// The private operators, as plain loops: on the CPU, slot 7 runs only when a call names it.
+// The private operators, as plain loops: on the CPU, the composed slot runs only on request.
 
 #include <algorithm>
 #include <cmath>

@@ -8,7 +8,7 @@ namespace infini::cpu {
 
 std::vector<rt::Kernel>& RegisteredKernels();
 
-// One of these at namespace scope offers `kRun` in slot 0.
+// One of these at namespace scope offers `kRun` as the native kernel.
 template <auto kRun, auto kDeclines = nullptr>
 struct Registration {
   Registration() noexcept { RegisteredKernels().push_back(ops::MakeKernel<kRun, kDeclines>()); }

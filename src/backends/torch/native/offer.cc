@@ -1,4 +1,4 @@
-// Which of our own operators have slot 8. This file is in the library without PyTorch.
+// Which of our own operators have the ATen slot. This file is in the library without PyTorch.
 
 #include "backends/torch/deferred.h"
 #include "backends/torch/parts.h"

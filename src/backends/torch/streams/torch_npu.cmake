@@ -17,8 +17,8 @@ function(infini_require_npu_external_streams)
   if(INFINI_TORCH_NPU_COMPILES)
     set(INFINI_TORCH_NPU_CHECKED "${installation}" CACHE INTERNAL "")
   elseif(output MATCHES "probe\\.cc:2:[^\n]*getStreamFromExternal")
-    message(FATAL_ERROR "Slot 8 on Ascend needs c10_npu::getStreamFromExternal, which the torch_npu "
-      "of ${library} lacks. Install the one for your PyTorch ${torch_version}: torch-npu "
+    message(FATAL_ERROR "The ATen slot on Ascend needs c10_npu::getStreamFromExternal, which the "
+      "torch_npu of ${library} lacks. Install the one for your PyTorch ${torch_version}: torch-npu "
       "2.7.1.post8, 2.9.0.post6, 2.10.0.post4, or a later release. Or set WITH_TORCH=OFF.")
   else()
     string(REGEX MATCH "[^\n]*error[^\n]*" error "${output}")

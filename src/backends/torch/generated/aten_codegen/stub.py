@@ -34,5 +34,5 @@ def stub(operators: Sequence[Operator]) -> str:
     lines = ['# mypy: disable-error-code="overload-cannot-match"', PREAMBLE]
     for each in operators:
         overloads = [list(map(_declared, overload.parameters)) for overload in each.overloads]
-        lines += definitions(each.name, each.class_name, "PyTorch's, in slot 8.", overloads)
+        lines += definitions(each.name, each.class_name, "PyTorch's, in the ATen slot.", overloads)
     return "\n".join(lines)
