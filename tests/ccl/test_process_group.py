@@ -37,6 +37,7 @@ def job(request, tmp_path_factory):
 
 
 @pytest.mark.parametrize("check", CHECKS)
+@pytest.mark.deadline
 def test_under_torchrun(job, check):
     failures = [results[check] for results in job if results[check] is not None]
     assert not failures, failures[0]

@@ -149,6 +149,7 @@ def test_bad_arguments(comms, call, error, message):
         call(comms[0])
 
 
+@pytest.mark.deadline
 def test_a_wait_has_a_deadline():
     first, _second = ccl.Communicator.init_all(["cpu"] * 2, timeout=0.05)
     with pytest.raises(RuntimeError, match="absent ranks: 1"):
@@ -193,6 +194,7 @@ def ctrl_c_soon():
     signal.signal(signal.SIGALRM, previous)
 
 
+@pytest.mark.deadline
 def test_ctrl_c_ends_a_wait_and_fails_the_group(comms, ctrl_c_soon):
     with pytest.raises(KeyboardInterrupt):
         comms[0].barrier()
@@ -202,6 +204,7 @@ def test_ctrl_c_ends_a_wait_and_fails_the_group(comms, ctrl_c_soon):
 
 
 @pytest.mark.parametrize("ranks", [[0], [1], [0, 1]])
+@pytest.mark.deadline
 def test_ctrl_c_ends_a_join(ranks, ctrl_c_soon):
     def join(name):
         with ccl.group():

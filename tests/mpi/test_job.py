@@ -44,6 +44,7 @@ def test_two_ranks_in_a_program_that_never_calls_init(mpirun, libraries):
     mpirun.check(2, libraries, *scenarios)
 
 
+@pytest.mark.deadline
 def test_three_ranks_and_their_faults(mpirun, libraries):
     mpirun.check(3, libraries, "over_mpi", "faults")
 
@@ -82,6 +83,7 @@ def test_a_lost_rank_ends_the_job(mpirun, libraries, scenario):
 
 
 @pytest.mark.full
+@pytest.mark.deadline
 def test_five_ranks(mpirun, libraries):
     mpirun.check(5, libraries, "over_mpi", "over_shared_memory", "faults")
 

@@ -2,7 +2,9 @@
 
 import functools
 import json
+import os
 
+import huggingface_hub
 import numpy as np
 import pytest
 import tokenizers
@@ -113,14 +115,28 @@ def assert_greedy(model, prompt, token_ids):
     assert token_ids == logits[len(prompt) - 1 :].argmax(-1).tolist()
 
 
+def _hub_answers(model):
+    """Asks through the hub's own client, so that a fault in our loader cannot pass for an outage."""
+    url = huggingface_hub.hf_hub_url(model, "config.json")
+    try:
+        huggingface_hub.get_hf_file_metadata(url, timeout=30)
+    except Exception as error:
+        response = getattr(error, "response", None)
+        return response is not None and response.status_code < 500
+    return True
+
+
 @functools.cache
-def require_real_model():
+def require_real_model(model=REAL_MODEL):
+    """Fetches the model, or skips. In CI it fails instead, unless the hub is out of reach."""
     from infini.llm import Model
 
     try:
-        Model.load(REAL_MODEL)
+        Model.load(model)
     except OSError as error:
-        pytest.skip(f"the Hugging Face hub does not answer: {error}")
+        if os.environ.get("CI") and _hub_answers(model):
+            raise
+        pytest.skip(f"needs {model} from the Hugging Face hub: {error}")
 
 
 def save_endless_model(folder):
