@@ -130,6 +130,7 @@ class Traps {
 
  private:
   static void Handle(int signal, siginfo_t* info, void* /*context*/) {
+    if (signal == SIGSEGV && OpenOnFault(info->si_addr)) return;
     if (!is_in_kernel) {
       sigaction(signal, &previous[signal], nullptr);
       return;

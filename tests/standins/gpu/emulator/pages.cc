@@ -1,11 +1,13 @@
 // A protection key opens device memory to one thread in a few cycles. On a processor without keys,
-// every allocation is opened, to all threads, for as long as any of them runs device work.
+// device work opens each allocation by faulting on it, since opening them all for every launch is
+// slow. It then stays open, to all threads, for as long as any of them runs device work.
 #include "pages.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstring>
 #include <map>
 #include <mutex>
@@ -19,10 +21,17 @@ constexpr std::size_t kReservation = std::size_t{1} << 30;
 constexpr int kWritable = PROT_READ | PROT_WRITE;
 constexpr int kAnonymous = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 
+struct sigaction outer_handler;
+
+void HandleFault(int signal, siginfo_t* info, void* /*context*/) {
+  if (!OpenOnFault(info->si_addr)) sigaction(signal, &outer_handler, nullptr);
+}
+
 struct Mappings {
   const int key = pkey_alloc(0, PKEY_DISABLE_ACCESS);
   std::mutex mutex;
   std::map<char*, std::size_t> live;
+  std::map<char*, std::size_t> opened;
   int users = 0;
   char* next = nullptr;
   std::size_t left = 0;
@@ -42,7 +51,23 @@ struct Mappings {
     }
     const std::scoped_lock lock(mutex);
     users += change;
-    for (const auto& [pages, size] : live) mprotect(pages, size, users > 0 ? kWritable : PROT_NONE);
+    if (users == 0) {
+      for (const auto& [pages, size] : opened) mprotect(pages, size, PROT_NONE);
+      opened.clear();
+      sigaction(SIGSEGV, &outer_handler, nullptr);
+    } else if (users == change) {
+      struct sigaction action = {};
+      action.sa_sigaction = HandleFault;
+      action.sa_flags = SA_SIGINFO | SA_ONSTACK;
+      sigaction(SIGSEGV, &action, &outer_handler);
+    }
+  }
+
+  // The caller holds the mutex.
+  void Open(char* pages, std::size_t size) {
+    if (key >= 0) return;
+    MakeWritable(pages, size);
+    opened[pages] = size;
   }
 };
 
@@ -63,6 +88,7 @@ void* Map(std::size_t size) {
     return nullptr;
   }
   pkey_mprotect(pages, mapped, kWritable, mappings.key);
+  mappings.Open(pages, mapped);
   std::memset(pages, 0xFF, mapped);
   mappings.live[pages] = mapped;
   return pages + mapped - RoundUp(size, kAlignment);
@@ -78,6 +104,7 @@ void Unmap(void* base, std::size_t size) {
   const std::scoped_lock lock(mappings.mutex);
   char* bytes = static_cast<char*>(base);
   const auto [pages, mapped] = *std::prev(mappings.live.upper_bound(bytes));
+  mappings.Open(pages, mapped);
   if (!IsUntouched(pages, bytes) || !IsUntouched(bytes + size, pages + mapped)) {
     RecordFault("something wrote just outside an allocation of " + std::to_string(size) + " bytes");
   }
@@ -85,6 +112,7 @@ void Unmap(void* base, std::size_t size) {
     throw std::runtime_error("the emulator cannot release pages");
   }
   mappings.live.erase(pages);
+  mappings.opened.erase(pages);
 }
 
 }  // namespace
@@ -101,6 +129,19 @@ char* Reserve(std::size_t size) {
 
 void MakeWritable(char* pages, std::size_t size) {
   if (mprotect(pages, size, kWritable) != 0) throw std::bad_alloc();
+}
+
+bool OpenOnFault(void* address) {
+  Mappings& mappings = TheMappings();
+  if (access_depth == 0 || mappings.key >= 0) return false;
+  const std::scoped_lock lock(mappings.mutex);
+  char* byte = static_cast<char*>(address);
+  const auto after = mappings.live.upper_bound(byte);
+  if (after == mappings.live.begin()) return false;
+  const auto [pages, size] = *std::prev(after);
+  if (byte >= pages + size) return false;
+  mappings.Open(pages, size);
+  return true;
 }
 
 DeviceAccess::DeviceAccess() {

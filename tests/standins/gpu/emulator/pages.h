@@ -29,4 +29,7 @@ class DeviceAccess {
   ~DeviceAccess();
 };
 
+// For a handler of SIGSEGV. True if the access was a fair one, and will now succeed.
+bool OpenOnFault(void* address);
+
 }  // namespace standin::gpu
