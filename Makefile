@@ -5,8 +5,14 @@ VENV := .venv
 BUILD := build/dev
 PIP := $(VENV)/bin/python -m pip
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
+# Set, it adds to a test target the sweeps that CI leaves out.
+FULL :=
 SOURCES = $(shell find include src tests examples benchmarks -name '*.h' -o -name '*.cc' \
   -o -name '*.cpp' -o -name '*.c' -o -name '*.cu' -o -name '*.cuh')
+
+CTEST := ctest --output-on-failure --parallel 2
+PYTEST = python -m pytest $(if $(FULL),--full)
+TWO_PROCESSES := --numprocesses 2 --dist loadfile
 
 OUTER_PATH := $(PATH)
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
@@ -25,25 +31,30 @@ build: $(VENV)/.build-group
 	$(PIP) install --quiet --no-build-isolation --editable . -Cbuild-dir=$(BUILD) \
 	  -Ccmake.define.INFINI_DEVELOPER=ON
 
+# PYTEST_ARGS may leave one of the two runs with no test, which is status 5, but not both.
 test: $(VENV)/.test-group build
 	cmake --build $(BUILD) --target cpp_tests
-	ctest --test-dir $(BUILD) --output-on-failure
-	python -m pytest --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
+	$(CTEST) --test-dir $(BUILD)
+	$(PYTEST) -m "not deadline" $(TWO_PROCESSES) $(PYTEST_ARGS); parallel=$$?; \
+	  $(PYTEST) -m deadline $(PYTEST_ARGS); \
+	  case "$$parallel $$?" in "0 0" | "0 5" | "5 0") ;; *) exit 1 ;; esac
 
-test-full:
-	$(MAKE) test PYTEST_ARGS="--full $(PYTEST_ARGS)"
-	$(MAKE) test-opinfo OPINFO_ARGS=--full
+# Every target that CI runs in part, or not at all.
+test-full: FULL := 1
+test-full: test test-opinfo test-install test-ascend test-ascend-arm test-gpu-emulated \
+  test-gpu-builds test-arm test-no-avx
 
 # PyTorch's libraries choose kernels by processor, and which call crashes may depend on the kernel.
 OPINFO_ISA ?= ATEN_CPU_CAPABILITY=default MKL_CBWR=COMPATIBLE ONEDNN_MAX_CPU_ISA=SSE41 \
   FBGEMM_ENABLE_INSTRUCTIONS=AVX2
 test-opinfo: $(VENV)/.test-group build
-	$(OPINFO_ISA) PYTHONPATH=tests TORCH_CPP_LOG_LEVEL=ERROR python -m opinfo $(OPINFO_ARGS)
+	$(OPINFO_ISA) PYTHONPATH=tests TORCH_CPP_LOG_LEVEL=ERROR python -m opinfo \
+	  $(if $(FULL),--full) $(OPINFO_ARGS)
 
 # These files are not named test_*.py, which keeps whole builds out of `make test`.
 test-install: $(VENV)/.install-group
-	python -m pytest tests/install/check_*.py --noconftest --numprocesses 2 --dist loadfile \
-	  $(PYTEST_ARGS)
+	python -m pytest tests/install/check_*.py --noconftest $(if $(FULL),,-m "not full") \
+	  $(TWO_PROCESSES) $(PYTEST_ARGS)
 
 # With the packages of the caller's Python, not those of $(VENV).
 test-gpu:

@@ -4,19 +4,27 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "17 3 * * 0"
   workflow_dispatch:
+    inputs:
+      full:
+        description: Run `make test-full`, as the weekly run does
+        type: boolean
 
 permissions:
   contents: read
 
 concurrency:
-  group: ci-${{ github.ref }}
+  group: ci-${{ github.event_name }}-${{ github.ref }}
   cancel-in-progress: ${{ github.event_name == 'pull_request' }}
 
 jobs:
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 120
+    timeout-minutes: 240
+    env:
+      OPTIONS: ${{ (github.event_name == 'schedule' || inputs.full) && '--full' || '' }}
     steps:
       - uses: actions/checkout@v5
         with:
@@ -36,7 +44,7 @@ jobs:
           docker run --rm --init --privileged --shm-size 2g
           --volume "$PWD:/checkout" --workdir /checkout
           --volume "$RUNNER_TEMP/bin/micromamba:/usr/local/bin/micromamba:ro"
-          debian:12 sh -c 'chown -R root:root . && .ci/run'
+          debian:12 sh -c "chown -R root:root . && .ci/run $OPTIONS"
       - name: Hand the checkout back to the runner
         if: always()
         run: sudo chown -R "$(id -u):$(id -g)" .

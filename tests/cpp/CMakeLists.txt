@@ -28,7 +28,8 @@ get_property(loadables GLOBAL PROPERTY INFINI_LOADABLES)
 add_dependencies(cpp_tests ${loadables})
 
 add_test(NAME cpp COMMAND cpp_tests --gtest_brief=1)
-set_tests_properties(cpp PROPERTIES TIMEOUT 300)
+# Some of these hold ranks to a deadline.
+set_tests_properties(cpp PROPERTIES TIMEOUT 300 RUN_SERIAL ON)
 
 add_subdirectory(kernels)
 add_dependencies(cpp_tests kernel_tests)

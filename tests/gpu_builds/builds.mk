@@ -7,7 +7,7 @@ CUDA_ROOT = $(patsubst %/bin/nvcc,%,$(shell command -v nvcc))
 
 # These files are not named test_*.py, which keeps minutes of compiling out of `make test`.
 test-gpu-builds: $(VENV)/.test-group build
-	python -m pytest tests/gpu_builds/check_*.py $(PYTEST_ARGS)
+	$(PYTEST) tests/gpu_builds/check_*.py $(PYTEST_ARGS)
 
 define lint_gpu_recipe
 cmake -S . -B $(GPU_BUILDS)/lint -G Ninja -DWITH_NVIDIA=ON -DWITH_NCCL=ON -DCUDAToolkit_ROOT=$(CUDA_ROOT)

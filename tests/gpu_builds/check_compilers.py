@@ -58,6 +58,7 @@ def test_nvcc_builds_both_architectures_without_spills(nvidia):
 
 
 @pytest.mark.parametrize("kernel", ["elementwise", "normalization", "rotary", "softmax"])
+@pytest.mark.full
 def test_nvcc_stores_packed_rows_16_bytes_at_a_time(kernel, tmp_path):
     build, ptx = configured("nvidia", WITH_NCCL="ON"), tmp_path / "kernel.ptx"
     (command,) = (line for line in build.commands("nvidia_kernels") if f"/{kernel}.cu " in line)
@@ -120,6 +121,7 @@ def test_pytorch_loads_after_it_and_shares_its_libraries(site_packages):
         assert Path(path).is_relative_to(Path(wheels.__path__[0]).resolve())
 
 
+@pytest.mark.full
 def test_hipcc_compiles_the_kernels_and_gcc_the_runtime():
     build = configured("hygon")
     objects = "src/backends/cuda/CMakeFiles/infini-backend-hygon.dir"
@@ -128,6 +130,7 @@ def test_hipcc_compiles_the_kernels_and_gcc_the_runtime():
     assert any(b"amdhsa--gfx906" in compiled(build, "hygon", kernel) for kernel in KERNELS)
 
 
+@pytest.mark.full
 def test_clang_compiles_the_kernels():
     build = configured("iluvatar")
     build.make("iluvatar_kernels")
@@ -153,6 +156,7 @@ def probe(tmp_path):
 
 
 @pytest.mark.parametrize("vendor", REAL_COMPILERS)
+@pytest.mark.full
 def test_the_command_finds_and_tracks_every_kind_of_header(probe, vendor):
     headers = ["source/include", "source/src", "build/generated/include", "build/generated/src"]
     build = probe(vendor, "".join(f'#include "probe{i}.h"\n' for i in range(len(headers))))

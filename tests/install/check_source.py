@@ -43,6 +43,7 @@ def prefix(workspace, repository, cmake):
     return first.rename(workspace.folder / "moved prefix")
 
 
+@pytest.mark.full
 def test_pip_installs_from_git(workspace, repository):
     # The build must then fetch CMake wherever the system's is older, as it does without one.
     newest = "--config-settings=cmake.version=>=4.2"

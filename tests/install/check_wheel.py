@@ -1,4 +1,4 @@
-"""The sdist, and the wheel that the oldest supported Clang and CMake build from it."""
+"""The sdist, and the wheel that the oldest supported CMake builds from it, with each compiler."""
 
 import configparser
 import json
@@ -22,6 +22,7 @@ else:
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 NAME = f"infini_stack-{PROJECT['version']}"
+COMPILERS = {"GNU": ("gcc", "g++", "g++"), "Clang 14": ("clang-14", "clang++-14", "clang-14")}
 BUILD_CONFIGURATION_TESTS = [
     "tests/gpu_builds/check_configuration.py",
     "tests/mpi/test_detection.py",
@@ -48,9 +49,15 @@ def files_under(folder, *patterns):
     return {str(path.relative_to(ROOT / folder)) for path in paths}
 
 
+@pytest.fixture(scope="module", params=["GNU", pytest.param("Clang 14", marks=pytest.mark.full)])
+def compiler(request):
+    """As CMake names it. GCC's objects are in ccache already."""
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def workspace(tmp_path_factory):
-    return Workspace(tmp_path_factory.mktemp("wheel"), "clang-14", "clang++-14", "clang-14")
+def workspace(tmp_path_factory, compiler):
+    return Workspace(tmp_path_factory.mktemp("wheel"), *COMPILERS[compiler])
 
 
 @pytest.fixture(scope="module")
@@ -59,13 +66,13 @@ def cmake(workspace):
 
 
 @pytest.fixture(scope="module")
-def dist(workspace, cmake):
+def dist(workspace, cmake, compiler):
     """`build` makes the sdist, then the wheel from that, each in an isolated environment."""
     (program,) = cmake.parents[1].glob("lib/*/site-packages/cmake/data/bin/cmake")
     command = [sys.executable, "-m", "build", "--outdir", "dist", ROOT]
     output = workspace.run(*command, CMAKE_EXECUTABLE=program)
     assert "CMake 3.22" in output
-    assert "CXX compiler identification is Clang 14" in output
+    assert f"CXX compiler identification is {compiler}" in output
     return workspace.folder / "dist"
 
 
@@ -176,11 +183,13 @@ def test_examples_build_against_the_wheel(workspace, cmake, programs):
     workspace.check_examples(cmake, workspace.prefix_of(programs))
 
 
-def test_clangs_kernels_conform(run_tests):
+@pytest.mark.full
+def test_the_kernels_conform(run_tests):
     run_tests(["tests/ops"], "--slow", "--devices", "cpu")
 
 
-def test_clangs_other_instruction_sets_agree(workspace, programs):
+@pytest.mark.full
+def test_the_other_instruction_sets_agree(workspace, programs):
     """The self-test compares one set with the lowest, and the test above has checked the best."""
     report = json.loads(workspace.run(programs / "infini", "selftest", "--json"))
     details = report["details"]
@@ -188,6 +197,7 @@ def test_clangs_other_instruction_sets_agree(workspace, programs):
         workspace.run(programs / "infini", "selftest", INFINI_CPU_ISA=isa)
 
 
+@pytest.mark.full
 def test_the_build_configuration_tests_need_no_hardware_or_pytorch(run_tests):
     output = run_tests(BUILD_CONFIGURATION_TESTS, "--slow")
     skipped = re.findall(r"^SKIPPED.*", output, re.MULTILINE)

@@ -116,7 +116,7 @@ def assert_greedy(model, prompt, token_ids):
 
 
 def _hub_answers(model):
-    """Asks through the hub's own client, so that a fault in our loader cannot pass for an outage."""
+    """Asks through the hub's own client, so that our loader's faults cannot pass for an outage."""
     url = huggingface_hub.hf_hub_url(model, "config.json")
     try:
         huggingface_hub.get_hf_file_metadata(url, timeout=30)

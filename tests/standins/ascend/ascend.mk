@@ -46,9 +46,11 @@ ascend-backend: ascend-standin $(ASCEND)/product/build.ninja
 	cp -ru $(VENV)/lib/python*/site-packages/infini/lib $(ASCEND)/
 	cp -u $(ASCEND)/product/lib/infini/*ascend*.so $(ASCEND)/lib/infini/
 
+ascend_tests = $(ASCEND_ENV) STANDIN_DEVICES=3 python -m pytest $1 $(TWO_PROCESSES) \
+  --devices ascend --standin $(ASCEND_ROOT)/lib64 $(PYTEST_ARGS)
 test-ascend: $(VENV)/.test-group build ascend-backend
-	$(ASCEND_ENV) STANDIN_DEVICES=3 python -m pytest $(ASCEND_TESTS) --numprocesses 2 --dist loadfile \
-	  --devices ascend --standin $(ASCEND_ROOT)/lib64 $(PYTEST_ARGS)
+	$(call ascend_tests,$(ASCEND_TESTS))
+	$(if $(FULL),$(call ascend_tests,tests/ascend --full -m full))
 
 lint-ascend: $(VENV)/.lint-group build ascend-backend
 	python cmake/run_clang_tidy.py $(ASCEND)/standin

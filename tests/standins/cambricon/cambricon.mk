@@ -26,8 +26,8 @@ cambricon-backend: $(CAMBRICON)/product/build.ninja cambricon-standin
 	cp -u $(<D)/lib/infini/*cambricon*.so $(CAMBRICON)/lib/infini/
 
 test-cambricon: $(VENV)/.test-group build cambricon-backend
-	$(CAMBRICON_ENV) STANDIN_DEVICES=3 python -m pytest $(CAMBRICON_TESTS) --numprocesses 2 \
-	  --dist loadfile --devices cambricon --standin $(NEUWARE)/lib64 $(PYTEST_ARGS)
+	$(CAMBRICON_ENV) STANDIN_DEVICES=3 python -m pytest $(CAMBRICON_TESTS) $(TWO_PROCESSES) \
+	  --devices cambricon --standin $(NEUWARE)/lib64 $(PYTEST_ARGS)
 
 lint-cambricon: $(VENV)/.lint-group build cambricon-backend
 	python cmake/run_clang_tidy.py $(CAMBRICON)/standin tests/standins/cambricon

@@ -7,9 +7,13 @@ GPU_SDKS := $(EMULATED)/standin/sdk
 VENDOR ?= nvidia
 TESTS ?= tests/gpu
 EMULATED_ENV = LD_LIBRARY_PATH=$(EMULATED)/$(VENDOR)/lib:$(GPU_SDKS)/$(VENDOR)/lib64:$(GPU_SDKS)/$(VENDOR)/lib:$(EMULATED)/standin/lib
-TWO_PROCESSES := --numprocesses 2 --dist loadfile
 CONFORMANCE := tests/ops tests/python/test_rt.py \
   tests/cli/test_selftest.py::test_it_passes_and_covers_all_that_the_device_serves
+# What warps of 64 lanes, no tensor cores and another collectives library could break.
+METAX_SAMPLE := $(addprefix tests/gpu/test_,smoke.py row_kernels.py attention_kernels.py \
+  selection_kernels.py product_paths.py collectives.py)
+METAX_TESTS = tests/gpu/check_two_vendors.py \
+  $(if $(FULL),tests/gpu/test_*.py $(CONFORMANCE),$(METAX_SAMPLE))
 
 $(EMULATED)/standin/build.ninja: | $(VENV)/.build-group
 	cmake -S tests/standins/gpu -B $(@D) -G Ninja
@@ -44,7 +48,7 @@ test-gpu-emulated: $(VENV)/.test-group build
 	$(MAKE) gpu-emulated VENDOR=nvidia \
 	  TESTS="tests/gpu $(wildcard tests/ccl/test_device_*.py) tests/mpi/test_graphs_in_job.py \
 	  tests/docs/test_on_devices.py $(CONFORMANCE) $(TWO_PROCESSES)"
-	$(MAKE) gpu-emulated VENDOR=metax TESTS="tests/gpu/test_*.py tests/gpu/check_two_vendors.py $(CONFORMANCE) $(TWO_PROCESSES)"
+	$(MAKE) gpu-emulated VENDOR=metax TESTS="$(METAX_TESTS) $(TWO_PROCESSES)"
 	for vendor in iluvatar moore hygon; do \
 	  $(MAKE) gpu-emulated VENDOR=$$vendor TESTS=tests/gpu/test_smoke.py || exit; \
 	done
