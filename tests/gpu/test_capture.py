@@ -1,4 +1,4 @@
-"""Every operator runs from a graph. A capture in global mode fails if a call allocates or waits."""
+"""Every kernel runs from a graph. A capture in global mode fails if a call allocates or waits."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,7 +14,7 @@ from support.tensors import Upload
 SAMPLING = "top_k_top_p_sampling_from_logits"
 
 
-@pytest.mark.parametrize("operator", PLAIN_CALLS)
+@pytest.mark.parametrize("operator", sorted(set(PLAIN_CALLS) - {"sample"}))
 def test_a_graph_gives_the_result_of_the_call(device, operator):
     assert_replays(*plain_call(operator, device))
 
@@ -39,6 +39,14 @@ def test_sampling_without_a_seed_is_not_captured(device):
         stream = resources.stream()
         with capturing(stream, resources), pytest.raises(NotImplementedError, match="fresh seed"):
             getattr(infini.ops, SAMPLING)(**upload.arguments, stream=stream)
+
+
+def test_sample_is_not_captured(device):
+    upload = Upload(plain_call("sample", device)[1], device)
+    with Resources() as resources:
+        stream = resources.stream()
+        with capturing(stream, resources), pytest.raises(NotImplementedError, match="on the host"):
+            infini.ops.sample(**upload.arguments, stream=stream)
 
 
 def test_threads_that_end_pass_their_blas_handles_on(device, standin):

@@ -5,6 +5,7 @@ import pytest
 from infini.llm import Model
 from support.batches import batch_logits, decode_logits, new_sequences
 from support.checkpoints import FAMILIES, random_tokens
+from support.decoder_sampling import assert_draws_as_the_operator
 from support.device_models import (
     assert_family_runs,
     assert_gives_everything_back,
@@ -90,6 +91,10 @@ def test_batches_replay_the_graph_of_their_size(standin, folder, device):
     assert change["graph launches"] == RANKS * (2 + 2 + 3)
 
 
+def test_each_row_is_drawn_by_its_own_settings(model, device):
+    assert_draws_as_the_operator(model, device)
+
+
 def test_a_profile_bypasses_the_graphs_while_it_lasts(standin, model):
     expected = answer(model)
     model._decoder.start_profile()
@@ -111,7 +116,8 @@ def test_the_cpu_s_formats_are_refused(folder, device, option):
 def test_the_command_runs_in_native_slots(folder, device):
     devices_of(device, RANKS)
     slots = traced_generation(folder, device, "Hello" * 5, 10)
-    assert {"FlashAttnVarlenFunc", "FlashAttnWithKvcache", "Linear", "Argmax"} < set(slots)
+    assert {"FlashAttnVarlenFunc", "FlashAttnWithKvcache", "Linear", "PrimitiveDraw"} < set(slots)
+    assert slots.pop("Sample") == {7}
     assert slots == {name: {0} for name in slots}
 
 

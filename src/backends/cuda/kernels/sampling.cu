@@ -12,6 +12,7 @@
 #include "backends/cuda/kernels/strided.h"
 #include "backends/cuda/registration.h"
 #include "infini/error.h"
+#include "ops/args/primitive_draw.h"
 #include "ops/args/top_k_top_p_sampling_from_logits.h"
 #include "ops/kernel.h"
 #include "runtime/registry.h"
@@ -35,6 +36,9 @@ struct alignas(16) Tile {
   float mass;
 };
 
+// The rows of `primitive_draw`'s filters.
+enum Filter : std::uint8_t { kScale, kTopK, kTopP, kLogMinP, kRandom };
+
 struct Sampling {
   Strided logits;
   bool is_packed;
@@ -55,22 +59,29 @@ struct Sampling {
   bool is_joint;
   Key seed;
   Key offset;
+  // These two are `primitive_draw`'s. The other operator takes NaN for -inf.
+  Strided filters;
+  bool nan_is_best;
 
+  GPU_INLINE float ScaleOf(Index row) const {
+    return filters.data == nullptr ? 1 : filters.At<float>(kScale, row);
+  }
   GPU_INLINE Index RowOf(Index output) const {
     return indices.data == nullptr ? output : Clamp<Index>(indices.Integer(0, output), 0, rows - 1);
   }
   GPU_INLINE Key IdMask() const { return (Key{1} << id_bits) - 1; }
+  GPU_INLINE Index IdOf(Key key) const { return static_cast<Index>(~key & IdMask()); }
   GPU_INLINE Key KeyOf(float logit, unsigned int id) const {
     return Key{OrderedBits(logit) >> unused_bits} << id_bits | (IdMask() - id);
   }
 };
 
 // The probability relative to that of `largest`. The test keeps +inf logits apart from NaN.
-GPU_INLINE float Weight(float logit, float largest) {
-  return logit == largest ? 1 : expf(logit - largest);
+GPU_INLINE float Weight(float logit, float largest, float scale) {
+  return logit == largest ? 1 : expf((logit - largest) * scale);
 }
 
-// Calls `visit(key, logit)` for the tokens of a tile that are neither -inf nor NaN.
+// Calls `visit(key, logit)` for the tokens of a tile that are above -inf.
 template <typename Visitor>
 GPU_INLINE void ForEachToken(const Sampling& p, Index row, int tile, const Visitor& visit) {
   constexpr int kRun = 8;
@@ -92,6 +103,7 @@ GPU_INLINE void ForEachToken(const Sampling& p, Index row, int tile, const Visit
     }
 #pragma unroll
     for (int i = 0; i < kRun; ++i) {
+      if (p.nan_is_best) logits[i] = fminf(logits[i], kInfinity);
       if (logits[i] > -kInfinity) visit(p.KeyOf(logits[i], first + i), logits[i]);
     }
   }
@@ -100,11 +112,12 @@ GPU_INLINE void ForEachToken(const Sampling& p, Index row, int tile, const Visit
 __global__ void __launch_bounds__(kSummaryThreads) SummariseLogits(Sampling p, Index count) {
   for (Index i = ThreadIndex(); i < count; i += ThreadCount()) {
     const Index owner = i / p.tiles;
+    const float scale = p.ScaleOf(owner);
     Tile tile{0, -kInfinity, 0};
     ForEachToken(p, p.summarises_outputs ? p.RowOf(owner) : owner,
                  static_cast<int>(i - owner * p.tiles), [&](Key key, float logit) {
                    const float weight =
-                       Weight(fminf(logit, tile.largest), fmaxf(logit, tile.largest));
+                       Weight(fminf(logit, tile.largest), fmaxf(logit, tile.largest), scale);
                    tile = key > tile.best ? Tile{key, logit, tile.mass * weight + 1}
                                           : Tile{tile.best, tile.largest, tile.mass + weight};
                  });
@@ -115,8 +128,8 @@ __global__ void __launch_bounds__(kSummaryThreads) SummariseLogits(Sampling p, I
 // Numbers in [0, 1) that depend only on the seed, the offset and the output.
 class Random {
  public:
-  GPU_INLINE Random(const Sampling& p, Index output)
-      : stream_(Hash(Hash(Hash(p.seed) + p.offset) + output)) {}
+  GPU_INLINE Random(Key seed, Key offset, Index output)
+      : stream_(Hash(Hash(Hash(seed) + offset) + output)) {}
 
   GPU_INLINE float Uniform() { return static_cast<float>(Hash(++stream_) >> 40) * 0x1p-24F; }
 
@@ -152,6 +165,7 @@ class Tokens {
   GPU_INLINE Tokens(const Sampling& p, Index output)
       : p_(p),
         row_(p.RowOf(output)),
+        scale_(p.ScaleOf(row_)),
         tiles_(p.summaries + (p.summarises_outputs ? output : row_) * p.tiles) {
     for (int i = threadIdx.x; i < p.tiles; i += blockDim.x) {
       largest_ = fmaxf(largest_, tiles_[i].largest);
@@ -159,7 +173,25 @@ class Tokens {
     largest_ = BlockReduce(largest_, Largest{});
   }
 
-  GPU_INLINE bool empty() const { return largest_ == -kInfinity; }
+  GPU_INLINE float largest() const { return largest_; }
+
+  GPU_INLINE Key Best() const {
+    Key best = 0;
+    for (int i = threadIdx.x; i < p_.tiles; i += blockDim.x) best = Max(best, tiles_[i].best);
+    return BlockReduce(best, Largest{});
+  }
+
+  // Lowers a floor to keep all that equal the worst token above it.
+  GPU_INLINE Key WithTies(Key floor) const {
+    Key inverted = 0;
+    for (int i = threadIdx.x; i < p_.tiles; i += blockDim.x) {
+      if (tiles_[i].best < floor) continue;
+      ForEachToken(p_, row_, i, [&](Key key, float /*logit*/) {
+        if (key >= floor) inverted = Max(inverted, ~key);
+      });
+    }
+    return ~BlockReduce(inverted, Largest{}) & ~p_.IdMask();
+  }
 
   // The k-th best token ranks no lower than the best of the k-th best tile.
   GPU_INLINE Key FloorOfBest(int k) const {
@@ -192,7 +224,7 @@ class Tokens {
       }
       Picker tokens{for_token * tile_mass};
       ForEachToken(p_, row_, static_cast<int>(tiles.picked), [&](Key key, float logit) {
-        if (key >= floor) tokens.Offer(key, Weight(logit, largest_));
+        if (key >= floor) tokens.Offer(key, Weight(logit, largest_, scale_));
       });
       drawn = tokens.picked;
     }
@@ -204,10 +236,10 @@ class Tokens {
   GPU_INLINE float MassOf(int index, Key floor) const {
     const Tile tile = tiles_[index];
     if (tile.best < floor) return 0;
-    if (floor == kLowestKey) return tile.mass * Weight(tile.largest, largest_);
+    if (floor == kLowestKey) return tile.mass * Weight(tile.largest, largest_, scale_);
     float mass = 0;
     ForEachToken(p_, row_, index, [&](Key key, float logit) {
-      if (key >= floor) mass += Weight(logit, largest_);
+      if (key >= floor) mass += Weight(logit, largest_, scale_);
     });
     return mass;
   }
@@ -254,6 +286,7 @@ class Tokens {
 
   const Sampling& p_;
   Index row_;
+  float scale_;
   const Tile* tiles_;
   float largest_ = -kInfinity;
 };
@@ -268,36 +301,57 @@ GPU_INLINE float TopP(const Strided& top_p, Index output) {
   return __uint_as_float(static_cast<unsigned int>(as_float));
 }
 
-GPU_INLINE Index DrawToken(const Sampling& p, Index output) {
-  if (p.rows == 0) return 0;
-  const Tokens tokens(p, output);
-  if (tokens.empty()) return 0;
-  const Index k = p.top_k.Integer(0, output);
-  const float top_p = TopP(p.top_p, output);
+// Draws from the tokens above `floor`. Top-p is a share of the mass above `whole`.
+GPU_INLINE Key DrawAbove(const Tokens& tokens, Key floor, Key whole, float top_p, Random random) {
   const bool has_top_p = top_p > 0 && top_p < 1;
-  Key floor = k > 0 && k < p.vocabulary ? tokens.FloorOfBest(static_cast<int>(k)) : kLowestKey;
-  const bool weighs_all = has_top_p && p.is_joint && floor != kLowestKey;
-  const float original_mass = weighs_all ? BlockScan(tokens.OwnMass(kLowestKey)).total : 0;
+  const bool weighs_more = has_top_p && whole != floor;
+  const float whole_mass = weighs_more ? BlockScan(tokens.OwnMass(whole)).total : 0;
 
   // A token passes top-p when those above it have less mass than `limit`. If it fails, so do all
   // below it, and a draw from the rest is as fair as the first.
-  Random random(p, output);
   float limit = 0;
   Key token = 0;
   for (bool is_first = true; is_first || has_top_p; is_first = false) {
     const float own_mass = tokens.OwnMass(floor);
     const RunningSum<float> sum = BlockScan(own_mass);
-    if (is_first) limit = fmaxf(top_p * (weighs_all ? original_mass : sum.total), FLT_MIN);
+    if (is_first) limit = fmaxf(top_p * (weighs_more ? whole_mass : sum.total), FLT_MIN);
     if (!is_first && sum.total < limit) break;
     token = tokens.Draw(floor, own_mass, sum, random);
     floor = token + 1;
   }
-  return static_cast<Index>(~token & p.IdMask());
+  return token;
 }
 
+GPU_INLINE Index DrawByTopKTopP(const Sampling& p, Index output) {
+  if (p.rows == 0) return 0;
+  const Tokens tokens(p, output);
+  if (tokens.largest() == -kInfinity) return 0;
+  const Index k = p.top_k.Integer(0, output);
+  const Key floor =
+      k > 0 && k < p.vocabulary ? tokens.FloorOfBest(static_cast<int>(k)) : kLowestKey;
+  return p.IdOf(DrawAbove(tokens, floor, p.is_joint ? kLowestKey : floor, TopP(p.top_p, output),
+                          Random(p.seed, p.offset, output)));
+}
+
+GPU_INLINE Index DrawByFilters(const Sampling& p, Index row) {
+  const Tokens tokens(p, row);
+  if (fabsf(tokens.largest()) == kInfinity) return -1;
+  const auto filter = [&](Filter which) { return p.filters.At<float>(which, row); };
+  if (p.filters.data == nullptr || filter(kTopP) == 0) return p.IdOf(tokens.Best());
+  const auto k = static_cast<Index>(filter(kTopK));
+  const Key of_top_k =
+      k < p.vocabulary ? tokens.WithTies(tokens.FloorOfBest(static_cast<int>(k))) : kLowestKey;
+  const float least = tokens.largest() + filter(kLogMinP) / filter(kScale);
+  const Key of_min_p = least > -kInfinity ? p.KeyOf(least, 0) & ~p.IdMask() : kLowestKey;
+  // Min-p takes nothing from above a token that it keeps, so it may come before top-p's test.
+  return p.IdOf(DrawAbove(tokens, Max(of_top_k, of_min_p), of_top_k, filter(kTopP),
+                          Random(__float_as_uint(filter(kRandom)), 0, 0)));
+}
+
+template <bool kByFilters>
 __global__ void __launch_bounds__(kMostDrawThreads) DrawTokens(Sampling p) {
   for (Index output = blockIdx.x; output < p.outputs; output += gridDim.x) {
-    const Index token = DrawToken(p, output);
+    const Index token = kByFilters ? DrawByFilters(p, output) : DrawByTopKTopP(p, output);
     if (threadIdx.x == 0) p.out.SetInteger(0, output, token);
   }
 }
@@ -342,9 +396,7 @@ Key FreshSeed() {
   return seed;
 }
 
-void Sample(const Args& args, rt::Launch& launch) {
-  RequireDtype(args.logits.dtype());
-  const Tensor logits = FloatLogits(args.logits, launch);
+Sampling SamplingOf(const Tensor& logits, const Tensor& out) {
   Sampling p{};
   p.logits = StridedOf(logits);
   p.is_packed = HasAlignedRows(logits);
@@ -354,22 +406,40 @@ void Sample(const Args& args, rt::Launch& launch) {
   if (logits.dtype() == DataType::kFloat16) p.unused_bits = 13;
   if (logits.dtype() == DataType::kBFloat16) p.unused_bits = 16;
   while (Key{1} << p.id_bits < p.vocabulary) ++p.id_bits;
-  p.indices = StridedOf(args.indices);
-  p.top_k = StridedOf(OnDevice(args.top_k, launch));
-  p.top_p = StridedOf(OnDevice(args.top_p, launch));
-  p.out = StridedOf(args.out);
-  p.outputs = Count(args.out);
-  p.is_joint = args.filter_apply_order == "joint";
-  p.seed = args.seed ? *args.seed : FreshSeed();
-  p.offset = args.offset.value_or(0);
+  p.out = StridedOf(out);
+  p.outputs = Count(out);
   p.summarises_outputs = p.outputs < p.rows;
+  return p;
+}
+
+template <bool kByFilters>
+void QueueDraws(Sampling p, rt::Launch& launch) {
   if (const Index count = Min(p.rows, p.outputs) * p.tiles; count != 0) {
     p.summaries = launch.Scratch<Tile>(count);
     LaunchKernel(SummariseLogits, Grid{BlocksFor(count, kSummaryThreads), kSummaryThreads}, launch,
                  p, count);
   }
   const int threads = static_cast<int>(Min<Index>(RoundUp(p.tiles, 32), kMostDrawThreads));
-  LaunchKernel(DrawTokens, Grid{BlocksFor(p.outputs, 1), threads}, launch, p);
+  LaunchKernel(DrawTokens<kByFilters>, Grid{BlocksFor(p.outputs, 1), threads}, launch, p);
+}
+
+void Sample(const Args& args, rt::Launch& launch) {
+  RequireDtype(args.logits.dtype());
+  Sampling p = SamplingOf(FloatLogits(args.logits, launch), args.out);
+  p.indices = StridedOf(args.indices);
+  p.top_k = StridedOf(OnDevice(args.top_k, launch));
+  p.top_p = StridedOf(OnDevice(args.top_p, launch));
+  p.is_joint = args.filter_apply_order == "joint";
+  p.seed = args.seed ? *args.seed : FreshSeed();
+  p.offset = args.offset.value_or(0);
+  QueueDraws<false>(p, launch);
+}
+
+void Draw(const ops::PrimitiveDrawArgs& args, rt::Launch& launch) {
+  Sampling p = SamplingOf(args.input, rt::Select(args.out, 1, 0));
+  p.filters = StridedOf(args.filters);
+  p.nan_is_best = true;
+  QueueDraws<true>(p, launch);
 }
 
 const char* DeclinesSampling(const Args& args, const rt::Launch& launch) {
@@ -379,11 +449,12 @@ const char* DeclinesSampling(const Args& args, const rt::Launch& launch) {
   return nullptr;
 }
 
-void AddSamplingKernel(rt::Backend& backend) {
+void AddSamplingKernels(rt::Backend& backend) {
   backend.kernels.push_back(ops::MakeKernel<Sample, DeclinesSampling>());
+  backend.kernels.push_back(ops::MakeKernel<Draw>());
 }
 
-const Registration kRegistration(AddSamplingKernel);
+const Registration kRegistration(AddSamplingKernels);
 
 }  // namespace
 }  // namespace infini::gpu
