@@ -348,8 +348,9 @@ GPU_INLINE Index DrawByFilters(const Sampling& p, Index row) {
                           Random(__float_as_uint(filter(kRandom)), 0, 0)));
 }
 
+// Left to aim at more than one block a multiprocessor, nvcc spills registers.
 template <bool kByFilters>
-__global__ void __launch_bounds__(kMostDrawThreads) DrawTokens(Sampling p) {
+__global__ void __launch_bounds__(kMostDrawThreads, 1) DrawTokens(Sampling p) {
   for (Index output = blockIdx.x; output < p.outputs; output += gridDim.x) {
     const Index token = kByFilters ? DrawByFilters(p, output) : DrawByTopKTopP(p, output);
     if (threadIdx.x == 0) p.out.SetInteger(0, output, token);
