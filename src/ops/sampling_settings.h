@@ -164,13 +164,13 @@ inline std::vector<Edit> EditsOf(const SampleArgs& args, Index row) {
   const double presence = RealOr(0, args.presence_penalty, row);
   const double frequency = RealOr(0, args.frequency_penalty, row);
   const bool penalises = repetition != 1 || presence != 0 || frequency != 0;
-  const Index length = penalises ? rt::Extent(*args.history, 1) : 0;
+  const Index length = penalises && args.history ? rt::Extent(*args.history, 1) : 0;
   const Index biases = args.bias ? rt::Extent(*args.bias, 1) : 0;
   std::vector<Edit> edits;
   if (length == 0 && biases == 0) return edits;
   const Index most = std::min(length + biases, rt::Extent(args.logits, 1));
   EditTable table(most);
-  if (length > 0) {
+  if (args.history && penalises) {
     const HostRow history(*args.history, row);
     const Index prompt_length = IntegerOr(0, args.prompt_length, row);
     std::vector<Index> counts(most);
@@ -186,7 +186,7 @@ inline std::vector<Edit> EditsOf(const SampleArgs& args, Index row) {
           counts[i] > 0 ? static_cast<float>(std::clamp<double>(penalty, -FLT_MAX, FLT_MAX)) : 0;
     }
   }
-  if (biases > 0) {
+  if (args.bias_tokens && args.bias) {
     const HostRow tokens(*args.bias_tokens, row);
     const HostRow bias(*args.bias, row);
     for (Index i = 0; i < biases; ++i) {

@@ -158,8 +158,8 @@ void StoreLogprobs(Composer& c, const SampleArgs& args, Chunk chunk, const Tenso
     const Tensor places = c.Convert(c.Add(c.Upload(starts), c.Float(tokens)), DataType::kInt32);
     c.Store(logprobs(c.Gather(AsColumn(logits), places)), Unsqueeze(chunk.Of(*args.logprobs), 1));
   }
-  const Index wanted = args.top_tokens ? Extent(*args.top_tokens, 1) : 0;
-  if (wanted == 0) return;
+  if (!args.top_tokens || !args.top_logprobs || Count(*args.top_tokens) == 0) return;
+  const Index wanted = Extent(*args.top_tokens, 1);
   const auto [sorted, ids] = c.Sort(logits);
   const Tensor top = c.Dense(Narrow(sorted, 1, 0, wanted));
   c.Store(c.Where(c.Less(lowest, top), Narrow(ids, 1, 0, wanted), no_token),

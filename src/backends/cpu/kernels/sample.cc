@@ -103,8 +103,8 @@ void WriteLogprobs(const SampleArgs& args, Index row, Index token) {
   if (args.logprobs) {
     SetFloatAt(*args.logprobs, row, token == kNoToken ? kNan : logprob(logits[token]));
   }
-  const Index wanted = args.top_tokens ? Extent(*args.top_tokens, 1) : 0;
-  if (wanted == 0) return;
+  if (!args.top_tokens || !args.top_logprobs || Count(*args.top_tokens) == 0) return;
+  const Index wanted = Extent(*args.top_tokens, 1);
   auto* best = memory.Take<Token>(2 * wanted + kLanes);
   const Index found =
       token == kNoToken ? 0 : KeepBest(logits.data(), padded, wanted, Ties::kDropped, best);
