@@ -31,6 +31,15 @@ def test_a_form_agrees_with_the_native_kernel(operator):
         np.testing.assert_allclose(composed[name], native, rtol=1e-4, atol=1e-5)
 
 
+def test_each_setting_of_sample_follows_the_chunks_of_rows():
+    case, arguments = plain_call("sample", "cpu", size=(7, 2**20))
+    # The best tokens are among those that the settings name.
+    arguments["logits"][:, :8] = 8 + normal(7, 8)
+    composed = case.run(arguments, SLOT)
+    for name, native in case.run(arguments, 0).items():
+        np.testing.assert_allclose(composed[name], native, rtol=1e-4, atol=1e-5)
+
+
 @pytest.mark.parametrize("operator", ["flash_attn_varlen_func", "scaled_dot_product_attention"])
 def test_dropout_is_declined(operator):
     case, arguments = plain_call(operator, "cpu")

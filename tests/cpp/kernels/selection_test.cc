@@ -55,6 +55,40 @@ TEST(Sampling, DrawsWhatTheFiltersKeepInProportion) {
   });
 }
 
+TEST(Sample, EditsMasksAndDrawsEachRowApart) {
+  for (const Index vocabulary : {5, 256, 531}) {
+    const Index last = vocabulary - 1;
+    const Index words = (vocabulary + 31) / 32;
+    // Each row's best are `last`, 0, 1 and 2. The first row penalises one, bans one and masks one;
+    // the second draws from its best alone; the third holds NaN.
+    Values logits = Tabulate(3, vocabulary, [&](Index /*row*/, Index i) {
+      return i == last ? 4 : std::max<double>(3 - i, 0);
+    });
+    logits.back() = NAN;
+    Values mask(3 * words, -1);
+    mask[0] = ~2;
+    const Values chances = SoftmaxOf(Slice(logits, 0, vocabulary));
+    const auto id = static_cast<double>(last);
+    ForEachVariant([&](Variant& make) {
+      const Array tokens = make.Empty({3}, DataType::kInt32);
+      const Array logprobs = make.Empty({3}, DataType::kFloat32);
+      const Array top_tokens = make.Empty({3, 2}, DataType::kInt64);
+      const Array top_logprobs = make.Empty({3, 2}, DataType::kFloat32);
+      ops::Sample::Call(
+          make.Of({3, vocabulary}, logits), tokens, make.Of({3}, {0, 2, 1}), make.Indices({2}),
+          make.Of({1}, {0.75}), make.Of({1}, {0.875}), make.Indices({7}), kNone,
+          make.Of({3, 1}, {id, -1, -1}, DataType::kInt32), kNone, make.Of({1}, {8}), kNone, kNone,
+          make.Of({3, 1}, {0, -1, -1}, DataType::kInt64), make.Of({3, 1}, {-HUGE_VAL, 0, 0}),
+          make.Of({3, words}, mask, DataType::kInt32), logprobs, top_tokens, top_logprobs);
+      EXPECT_TRUE(tokens.Holds({2, id, -1}));
+      EXPECT_TRUE(top_tokens.Holds({id, 0, id, 0, -1, -1}));
+      EXPECT_NEAR(logprobs.Read()[0], std::log(chances[2]), 1e-5);
+      EXPECT_NEAR(top_logprobs.Read()[3], std::log(chances[0]), 1e-5);
+      EXPECT_TRUE(std::isnan(logprobs.Read()[2]));
+    });
+  }
+}
+
 constexpr Index kTokens = 5;
 constexpr Index kExperts = 21;
 constexpr Index kChosen = 3;
