@@ -40,10 +40,10 @@ OPERATORS = [
     Operator(
         "sample",
         """
-        Picks the next token of each row by that row's own settings. The steps are those of
-        Transformers, in its order: bias, repetition penalty, presence and frequency penalties,
-        mask, and then, unless the row is greedy, temperature, top-k, top-p and min-p. A step whose
-        argument is absent is skipped. A `[B]` setting may also be `[1]`, for all rows.
+        Picks the next token of each row by that row's own settings. The steps are bias, repetition
+        penalty, presence and frequency penalties, mask, and then, unless the row is greedy,
+        temperature, top-k, top-p and min-p. Those that Transformers has mean what they do there. A
+        step whose argument is absent is skipped. A `[B]` setting may also be `[1]`, for all rows.
 
         Among equal logits the lower id ranks first. A draw depends only on its row's inputs, seed
         and position. Logprobs are the log-softmax of `logits` as given, before every step.
