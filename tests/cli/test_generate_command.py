@@ -212,6 +212,6 @@ def test_a_failed_answer_is_an_error_that_spares_the_others(run, checkpoint, tmp
     tensors["model.embed_tokens.weight"][Model.load(folder).tokenize("x")[-1]] = math.nan
     save_file(tensors, folder / "model.safetensors")
     status, out, err = run("generate", "x", "y", "--model", folder, "--json", "--max-new-tokens=1")
-    assert [json.loads(line)["finish_reason"] for line in out.splitlines()] == [None, "length"]
+    assert [json.loads(line)["finish_reason"] for line in out.splitlines()] == ["error", "length"]
     assert status == 1
     assert re.fullmatch("infini: error: prompt 1: .*NaN.*\n", err)

@@ -104,6 +104,15 @@ def test_a_file_that_cannot_be_had_is_named(hub, tmp_path, name):
         assert f"loaded without {name}" in hub.generate("me/small", HF_HUB_OFFLINE=offline)[2]
 
 
+@pytest.mark.parametrize("name", ["adapter_config.json", "special_tokens_map.json"])
+def test_trying_again_does_not_skip_a_file_that_fails(hub, name):
+    hub.statuses[name] = 503
+    for _ in range(2):
+        status, _, err = hub.generate("me/small")
+        assert status == 1
+        assert f"cannot download {name}" in err
+
+
 def test_a_download_shows_progress_and_is_not_repeated(hub, tmp_path):
     status, downloaded, err = hub.generate("me/small")
     assert status == 0

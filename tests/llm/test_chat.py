@@ -84,10 +84,18 @@ def test_other_added_tokens_in_a_message_are_tokens(folder):
 
 
 @pytest.mark.parametrize(
-    "arguments", [{"add_generation_prompt": False}, {"continue_final_message": True}]
+    "arguments",
+    [
+        {"add_generation_prompt": False},
+        {"continue_final_message": True},
+        {"continue_final_message": "reasoning_content"},
+    ],
 )
 def test_a_prompt_may_end_elsewhere(model, reference, arguments):
-    messages = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b "}]
+    messages = [
+        {"role": "user", "content": "a"},
+        {"role": "assistant", "content": "b ", "reasoning_content": "c"},
+    ]
     expected = reference.apply_chat_template(messages, **arguments)["input_ids"]
     assert model.tokenize(messages, template_arguments=arguments) == expected
 
@@ -123,6 +131,57 @@ def test_a_text_is_tokenised_as_a_raw_prompt_of_any_length(model):
     assert model.detokenize(model.tokenize(text), skip_special_tokens=True) == "Hé"
     assert len(model.tokenize("a" * 50000, add_special_tokens=False)) == 50000
     assert (model.tokenize("", add_special_tokens=False), model.detokenize([])) == ([], "")
+
+
+def assert_as_in_transformers(folder, template, messages, **config):
+    from transformers import AutoTokenizer
+
+    edit_json(folder / "tokenizer_config.json", chat_template=template, **config)
+    expected = AutoTokenizer.from_pretrained(folder).apply_chat_template(messages)["input_ids"]
+    assert Model.load(folder).tokenize(messages) == expected
+
+
+@pytest.mark.parametrize("words", [["sop", "eop"], ["mask"], ["assistant", "content"]])
+def test_special_tokens_that_are_words_leave_roles_and_keys_alone(folder, words):
+    template = "{% for m in messages %}{{ ['system', 'user', 'assistant'].index(m.role) }}"
+    messages = [{"role": role, "content": "time"} for role in ("system", "user", "assistant")]
+    template += "{{ m.content }}{{ m.role }}{% endfor %}"
+    assert_as_in_transformers(folder, template, messages, additional_special_tokens=words)
+
+
+@pytest.mark.parametrize("result", [{"t": 22}, 22.5, [1, 2], [], [{"title": "a", "text": "b"}]])
+def test_a_tools_result_may_be_any_json(folder, result):
+    template = "{% for m in messages %}{{ m.content | tojson }}{% endfor %}"
+    assert_as_in_transformers(folder, template, [*USER, {"role": "tool", "content": result}])
+
+
+def test_a_spelling_that_the_tokenizer_does_not_match_stays_as_it_is(folder):
+    template = "{% for m in messages %}{{ m.content }}{{ eos_token }}{% endfor %}"
+    word = {"__type": "AddedToken", "content": "</e>", "single_word": True}
+    messages = [{"role": "user", "content": text} for text in ("x <", " b", " c ")]
+    assert_as_in_transformers(folder, template, messages, eos_token=word)
+
+
+@pytest.mark.parametrize("listed", [{}, {"chat_control_tokens": ["<b>"]}])
+def test_a_config_may_keep_further_tokens_out_of_messages(folder, listed):
+    added = {
+        "259": {"content": "<a>", "special": False},
+        "260": {"content": "<b>", "special": False},
+    }
+    messages = [{"role": "user", "content": "<a> <b>"}]
+    config = {"added_tokens_decoder": added, "sanitize_control_tokens": True} | listed
+    assert_as_in_transformers(folder, "<turn><a>{{ messages[0].content }}", messages, **config)
+
+
+@pytest.mark.parametrize(
+    ("edit", "text"), [("replace('/think', '')", "<e/thinknd>"), ("lower()", "<END>")]
+)
+def test_a_template_cannot_edit_a_text_into_a_special_token(folder, edit, text):
+    template = "{% set text = messages[0].content %}{{ '<s>' if '<note>' in text }}"
+    template += f"{{{{ text.{edit} }}}}<end>"
+    assert_as_in_transformers(folder, template, [{"role": "user", "content": "<note> a < b"}])
+    with pytest.raises(ValueError, match="into the special token <end>"):
+        Model.load(folder).generate(text)
 
 
 USER = [{"role": "user", "content": "a"}]

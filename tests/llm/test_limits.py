@@ -7,6 +7,7 @@ import tracemalloc
 
 import pytest
 from infini.llm import Model, _template_process, _template_worker
+from infini.llm._markers import Markers
 from infini.llm._standard_tokenizer import StandardTokenizer
 from support.checkpoints import edit_json, save_llama
 from support.texts import open_tokenizer, streamed
@@ -65,14 +66,14 @@ def test_a_forked_process_renders_with_a_helper_of_its_own(small):
 @pytest.mark.parametrize("route", ["raw", "template", "chat"])
 def test_a_hopeless_prompt_is_refused_without_being_tokenised(small, monkeypatch, size, route):
     model, text = Model.load(small.folder, context_length=131072), "word " * (size // 5)
-    lengths, encode = [], StandardTokenizer.encode
+    lengths = []
+    for kind in (StandardTokenizer, Markers):
 
-    def counting(self, piece, enclose):
-        lengths.append(len(piece))
-        return encode(self, piece, enclose)
+        def counting(self, piece, *rest, encode=kind.encode):
+            lengths.append(len(piece))
+            return encode(self, piece, *rest)
 
-    monkeypatch.setattr(StandardTokenizer, "encode", counting)
-    monkeypatch.setattr("infini.llm._markers.Markers.encode", None)
+        monkeypatch.setattr(kind, "encode", counting)
     routes = {
         "raw": lambda: model.generate(text, raw=True),
         "template": lambda: model.generate(text),
@@ -86,6 +87,11 @@ def test_a_hopeless_prompt_is_refused_without_being_tokenised(small, monkeypatch
 def test_a_long_prompt_that_fits_is_accepted(small):
     model = Model.load(small.folder, context_length=131072)
     assert len(model.generate("a" * 131070, raw=True).prompt_token_ids) == 131071
+
+
+def test_tokenize_has_a_limit_of_its_own(small):
+    with pytest.raises(ValueError, match="does not fit in the limit of 1048576 tokens"):
+        Model.load(small.folder).tokenize("世" * 10**6)
 
 
 def test_endless_and_circular_input_is_refused(small):

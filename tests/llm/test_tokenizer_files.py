@@ -164,3 +164,22 @@ def test_the_splitting_that_a_model_was_trained_with_is_kept(tmp_path):
     backend.save(str(tmp_path / "tokenizer.json"))
     edit_json(tmp_path / "tokenizer_config.json", tokenizer_class="GPT2Tokenizer")
     assert open_tokenizer(tmp_path).encode("text", "12") == [0, 1]
+
+
+@pytest.mark.parametrize(("name", "content"), [("tokenizer.model", "IQ== 0"), ("vocab.json", "{}")])
+def test_token_ids_need_no_usable_vocabulary(folder, name, content):
+    (folder / "tokenizer.json").unlink()
+    (folder / name).write_text(content)
+    model = Model.load(folder)
+    assert model.generate([1], max_new_tokens=2).finish() == ""
+    with pytest.raises(FileNotFoundError, match=r"no tokenizer\.json, vocab\.json with merges"):
+        model.generate("Hi")
+
+
+@pytest.mark.parametrize("name", ["tokenizer_config.json", "special_tokens_map.json"])
+def test_a_damaged_file_is_named_when_text_needs_it(folder, name):
+    (folder / name).write_text("{")
+    model = Model.load(folder)
+    assert model.logits([1]).shape == (1, 263)
+    with pytest.raises(ValueError, match=f"{name} is not valid JSON"):
+        model.generate("Hi")

@@ -96,10 +96,20 @@ def test_a_model_that_writes_no_text_is_told_what_it_is(folder, file, changes, k
         Model.load(folder)
 
 
-def test_a_body_with_a_tied_head_writes_text(tmp_path):
+def test_with_a_tied_head_only_a_plain_body_writes_text(tmp_path):
     reference = save_llama(tmp_path, tie_word_embeddings=True)
     reference.model.save_pretrained(tmp_path)
-    assert_matches(Model.load(tmp_path), reference)
+    with pytest.warns(UserWarning, match=r"without a head \(LlamaModel\)"):
+        assert_matches(Model.load(tmp_path), reference)
+    edit_json(tmp_path / "modules.json")
+    with pytest.raises(NotImplementedError, match="is an embedding model"):
+        Model.load(tmp_path)
+
+
+def test_an_embedding_model_with_a_whole_head_loads_with_a_warning(small, folder):
+    edit_json(folder / "modules.json")
+    with pytest.warns(UserWarning, match="is an embedding model"):
+        assert_matches(Model.load(folder), small.reference)
 
 
 def spoil(folder, name, place, value=math.nan):
@@ -139,7 +149,7 @@ def test_a_failed_answer_harms_no_other(load, small, folder, tp):
     for _ in range(2):
         with pytest.raises(RuntimeError, match="token 1 of the answer are NaN"):
             bad.finish()
-    assert (bad.token_ids, bad.finish_reason) == ([], None)
+    assert (bad.token_ids, bad.finish_reason) == ([], "error")
     # These get the blocks that hold its NaNs.
     assert [each.finish() for each in model.generate([[1, 2]] * 4, **options)] == [expected] * 4
 

@@ -74,7 +74,7 @@ def _answer(conversation: Conversation, message: str) -> None:
         with contextlib.suppress(KeyboardInterrupt):
             console.show(answer := conversation.ask(message))
     except (ValueError, RuntimeError) as error:
-        if answer is not None and answer._failure is None:  # The model itself is lost.
+        if answer is not None and answer.finish_reason != "error":  # The model itself is lost.
             raise
         console.report("error", error)
     finally:

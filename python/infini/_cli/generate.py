@@ -22,7 +22,7 @@ class Report(TypedDict):
     text: str
     prompt_token_ids: list[int]
     token_ids: list[int]
-    finish_reason: str | None
+    finish_reason: str
     prefill_tokens_per_second: float
     decode_tokens_per_second: float
 
@@ -65,7 +65,7 @@ def run(arguments: argparse.Namespace) -> None:
             else:
                 generation.finish()
         except RuntimeError as error:
-            if generation._failure is None:  # The others are lost too.
+            if generation.finish_reason != "error":  # The others are lost too.
                 raise
             failures.append(f"prompt {number}: {error}" if len(prompts) > 1 else str(error))
     if failures and job.leads:
@@ -82,7 +82,7 @@ def _write(generation: Generation, as_json: bool, first: bool) -> None:
         generation.finish()
     finally:
         # One that failed alone keeps its line, so that the others keep their places.
-        if generation.finish_reason or generation._failure:
+        if generation.finish_reason:
             fields = {field: getattr(generation, field) for field in Report.__annotations__}
             print(json.dumps(fields), flush=True)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from . import _template_process
 from ._files import Files, read_text
-from ._messages import Chat, Message
+from ._messages import REASONING, Chat, Message, holds_parts
 from ._settings import Settings
 
 _LONGEST_SOURCE = 1 << 20
@@ -34,13 +34,14 @@ class ChatTemplate:
             _template_process.start()  # It gets ready while the weights load.
 
     def render(self, chat: Chat, named_tokens: dict[str, str], most_characters: int) -> str:
-        source = self._source(chat.tools is not None)
+        source = self.source(chat)
         if chat.tools and "tools" not in source:
             message = f"the chat template of model {self._model} does not show tools to the model"
             warnings.warn(message, stacklevel=2)
         variables = {"documents": None, **named_tokens, **chat.arguments, "tools": chat.tools}
         continues = variables.pop("continue_final_message", False)
-        variables.setdefault("add_generation_prompt", not continues)
+        if variables.setdefault("add_generation_prompt", not continues) and continues:
+            raise ValueError("continue_final_message and add_generation_prompt exclude each other")
 
         def run(messages: list[Message]) -> str:
             arguments = variables | {"messages": messages}
@@ -77,16 +78,16 @@ class ChatTemplate:
         messages = list(chat.messages) if keeps_parts else chat.joined_messages()
         if not continues:
             return run(messages)
-        end = f"{_probe()} "
-        text = run([*messages[:-1], _extended(messages[-1], end)])
+        end, field = f"{_probe()} ", continues if isinstance(continues, str) else "content"
+        text = run([*messages[:-1], _extended(messages[-1], field, end)])
         if end.strip() not in text:
             raise ValueError("continue_final_message: the chat template leaves that message out")
         before, _, after = text.rpartition(end.strip())
         # A template that trims the message would also have trimmed it without the mark.
         return before if after.startswith(" ") else before.rstrip()
 
-    def _source(self, has_tools: bool) -> str:
-        if has_tools not in self._sources:
+    def source(self, chat: Chat) -> str:
+        if (has_tools := chat.tools is not None) not in self._sources:
             sources = self._read()
             name = "tool_use" if has_tools and "tool_use" in sources else "default"
             if name not in sources:
@@ -111,11 +112,12 @@ class ChatTemplate:
         return stated if isinstance(stated, dict) else {"default": stated}
 
 
-def _extended(message: Message, text: str) -> Message:
-    content = message.get("content")
-    if isinstance(content, str):
-        return message | {"content": content + text}
-    if not content:
-        raise ValueError("continue_final_message: the last message has no text to continue")
-    last = content[-1] | {"text": content[-1]["text"] + text}
-    return message | {"content": [*content[:-1], last]}
+def _extended(message: Message, field: str, text: str) -> Message:
+    value = message.get(field)
+    if isinstance(value, str):
+        # Reasoning stands under several names.
+        names = [name for name in REASONING if name in message] if field in REASONING else [field]
+        return message | dict.fromkeys(names, value + text)
+    if field != "content" or not value or not holds_parts(message):
+        raise ValueError(f"continue_final_message: the last message has no {field:.40} to continue")
+    return message | {field: [*value[:-1], value[-1] | {"text": value[-1]["text"] + text}]}

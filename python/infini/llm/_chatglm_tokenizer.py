@@ -1,13 +1,13 @@
 """ChatGLM3's SentencePiece vocabulary and chat format, which its checkpoint defines in code."""
 
 import re
-from collections.abc import Callable
 from functools import cached_property
 from itertools import groupby
 from typing import TYPE_CHECKING
 
 from ._files import Files
 from ._messages import Chat
+from ._text_limits import TextLimits
 from ._text_stream import fallback_byte
 
 if TYPE_CHECKING:
@@ -50,13 +50,14 @@ class ChatGlmTokenizer:
             token_ids += self._marker_ids(part) if index % 2 else self._pieces.encode(part)
         return token_ids
 
-    def encode_chat(
-        self, chat: Chat, most_characters: int, check: Callable[[str], None]
-    ) -> list[int]:
+    def encode_chat(self, chat: Chat, limits: TextLimits) -> list[int]:
         if chat.tools or chat.arguments:
             raise NotImplementedError("ChatGLM3's chat format takes no tools or template_arguments")
         messages = chat.joined_messages()
-        check("".join(message.get("content", "") for message in messages))
+        contents = [message.get("content", "") for message in messages]
+        if others := [content for content in contents if not isinstance(content, str)]:
+            raise TypeError(f"ChatGLM3's messages must hold text, but one holds {others[0]!r:.40}")
+        limits.check(text := "".join(contents), text, self._pieces.encode)
         token_ids = self._marker_ids(*_OPENING)
         for message in messages:
             role = message["role"]

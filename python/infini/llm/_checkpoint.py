@@ -23,8 +23,8 @@ _DERIVED = re.compile(r"rotary|(inv_freq|_cached|position_ids|masked_bias|causal
 _ADAPTER = re.compile(r"\.(lora_\w+|base_layer|ia3_l|modules_to_save)(\.|$)")
 
 
-class MissingHeadError(ValueError):
-    pass
+class OtherTensorsError(ValueError):
+    """The files are sound, but do not hold the config's model."""
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,9 @@ def weight_files(files: Files, config: Settings) -> list[str]:
 
 
 def tensors_by_role(
-    files: Files, filenames: list[str], model: Architecture, names: TensorNames
+    files: Files, filenames: list[str], model: Architecture, names: TensorNames, exact: bool = False
 ) -> dict[str, StoredTensor]:
+    """Unless `exact`, names may be spelled otherwise, and there may be more tensors."""
     stored: dict[str, StoredTensor] = {}
     for filename in filenames:
         stored |= _list_tensors(files.require(filename))
@@ -70,7 +71,7 @@ def tensors_by_role(
     body = names.embedding.partition(".")[0] + "."
 
     def take(name: str) -> StoredTensor | None:
-        spellings = (name, name.removeprefix(body), body + name)
+        spellings = (name,) if exact else (name, name.removeprefix(body), body + name)
         return next((stored.pop(each) for each in spellings if each in stored), None)
 
     # A tied pair may be saved under either name. If both are there, both are used.
@@ -85,9 +86,10 @@ def tensors_by_role(
         if (tensor := ends[name] if name in ends else take(name)) is not None:
             by_role.update(_split(_checked(name, tensor, parts), parts))
         elif name != head_name or not model.tied_head:
-            kind = MissingHeadError if name == head_name else ValueError
-            raise kind(f"model {files.name} has no tensor {name}")
+            raise OtherTensorsError(f"model {files.name} has no tensor {name}")
     if unused := sorted(name for name in stored if not _DERIVED.search(name)):
+        if exact:
+            raise OtherTensorsError(f"model {files.name} has a further tensor {unused[0]}")
         warnings.warn(
             f"model {files.name} has {len(unused)} tensors that are not part of the model in "
             f"{CONFIG}, such as {unused[0]}; as in Transformers, they are not used",

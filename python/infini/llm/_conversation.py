@@ -41,7 +41,7 @@ class Conversation:
         if (previous := self._answer) is not None:
             previous.close()
             cached = (previous.prompt_token_ids + previous.token_ids)[: self._sequence.length]
-            if previous._failure is not None:
+            if previous.finish_reason == "error":
                 del messages[-1:]
             elif messages:
                 messages.append({"role": "assistant", "content": previous.text})

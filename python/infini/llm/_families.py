@@ -158,10 +158,6 @@ _FAMILIES = {
 }
 
 
-def is_known(config: Settings) -> bool:
-    return str(config.get("model_type")) in _FAMILIES
-
-
 def describe(config: Settings, context: int | None = None) -> tuple[Architecture, TensorNames]:
     """`context` replaces the config's as a limit, and changes no logit."""
     if config.get("model_type") is None:

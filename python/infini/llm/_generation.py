@@ -14,7 +14,7 @@ from infini import _core
 from ._decoding import Decoding, Sampling
 from ._text_stream import StopStrings, TextStream
 
-FinishReason = Literal["stop", "length", "context"]
+FinishReason = Literal["stop", "length", "context", "error"]
 
 
 class Request(NamedTuple):
@@ -85,7 +85,7 @@ class Generation(Iterator[str]):
         self._unread: deque[str] = deque()
         self._seconds: list[float] = []
         self._finish_reason: FinishReason | None = None
-        self._failure: str | None = None
+        self._failure = ""
         batch.join(self)
 
     @property
@@ -105,7 +105,7 @@ class Generation(Iterator[str]):
 
     @property
     def finish_reason(self) -> FinishReason | None:
-        """ "stop" (a stop token or string), "length" (`max_new_tokens`) or "context" (full)."""
+        """ "stop" (token or string), "length" (`max_new_tokens`), "context" (full) or "error"."""
         return self._finish_reason
 
     @property
@@ -148,7 +148,7 @@ class Generation(Iterator[str]):
                 self._batch.step()
             if self._unread:
                 return self._unread.popleft()
-        if self._failure is not None:
+        if self._finish_reason == "error":
             raise RuntimeError(self._failure)
         raise StopIteration
 
@@ -161,7 +161,7 @@ class Generation(Iterator[str]):
 
     def _accept(self, token: int, seconds: float) -> None:
         if token < 0:
-            self._failure = self._likely_cause()
+            self._finish_reason, self._failure = "error", self._likely_cause()
             self.close()
             return
         decoding, (most_tokens, reason) = self._request.decoding, self._request.limit

@@ -63,7 +63,6 @@ class HubFiles(Files):
         absent = f"model {name} is not a folder"
         try:
             config = self._cached(CONFIG)
-            self._was_cached = config is not None
             if config is None and self._ask(CONFIG) is not None:
                 config = self._download(CONFIG)
         except errors.HFValidationError as error:
@@ -100,7 +99,7 @@ class HubFiles(Files):
             self._unanswered[filename] = _UNREACHABLE
         except OSError as error:
             # A cached model keeps working while the hub fails or refuses.
-            if insist or not self._was_cached:
+            if insist or not self._has_weights():
                 raise
             self._unanswered[filename] = str(error)
         return None
@@ -128,6 +127,10 @@ class HubFiles(Files):
                 f"{self._unanswered[self._doubts[0]]}); if it has that, its answers may differ",
                 stacklevel=4,
             )
+
+    def _has_weights(self) -> bool:
+        """They come last, so whoever fetched them had settled the other files."""
+        return self._snapshot is not None and any(self._snapshot.rglob("*.safetensors"))
 
     def _cached(self, filename: str) -> Path | None:
         if self._snapshot is None:

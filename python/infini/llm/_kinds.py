@@ -1,5 +1,7 @@
 """Tells a model that writes text from the other things that are stored like one."""
 
+from typing import NamedTuple
+
 from ._files import CONFIG, GGUF, Files
 from ._settings import Settings
 
@@ -14,6 +16,21 @@ _HEADS = {
 _EMBEDDING = "an embedding model"
 
 
+class Purpose(NamedTuple):
+    """What a model's files say that it is, where that is not a writer of text."""
+
+    model: str
+    kind: str
+    # Transformers would give it its embedding for a head, if the two are tied.
+    may_write: bool = False
+
+    def __str__(self) -> str:
+        return f"model {self.model} is {self.kind}, not a model that writes text"
+
+    def refusal(self) -> NotImplementedError:
+        return NotImplementedError(str(self))
+
+
 def read_config(files: Files) -> Settings:
     path = files.find(CONFIG)
     if files.size(_ADAPTER) is not None:
@@ -22,33 +39,25 @@ def read_config(files: Files) -> Settings:
         if any(name.endswith(".gguf") for name in files.names()):
             raise NotImplementedError(f"model {files.name} is {GGUF}")
         if files.size("model_index.json") is not None:
-            raise _not_for_text(files, "a Diffusers pipeline")
+            raise Purpose(files.name, "a Diffusers pipeline").refusal()
         raise files.missing(CONFIG)
     config = Settings.read(path)
-    if versioned := config.versioned_file("configuration_files"):
-        config = Settings.read(files.require(versioned))
+    versioned = config.versioned_file("configuration_files")
+    return Settings.read(newer) if versioned and (newer := files.find(versioned)) else config
+
+
+def other_purpose(files: Files, config: Settings) -> Purpose | None:
     if files.size("modules.json") is not None:
-        raise _not_for_text(files, f"{_EMBEDDING} (it has Sentence Transformers' modules.json)")
-    for ending, kind in _HEADS.items():
-        if (name := _class_name(config)).endswith(ending):
-            raise _not_for_text(files, f"{kind} ({name})")
-    return config
-
-
-def refuse_headless(files: Files, config: Settings) -> None:
-    """For a checkpoint that cannot be loaded. With a tied head, such a class can still write."""
-    name = _class_name(config)
-    if name.endswith("Model") and not name.endswith("LMHeadModel"):
-        raise _not_for_text(files, f"{_EMBEDDING} or another without an output head ({name})")
-
-
-def _class_name(config: Settings) -> str:
+        return Purpose(files.name, f"{_EMBEDDING} (it has Sentence Transformers' modules.json)")
     names = config.get("architectures")
-    return str(names[0]) if isinstance(names, list) and names else ""
-
-
-def _not_for_text(files: Files, kind: str) -> NotImplementedError:
-    return NotImplementedError(f"model {files.name} is {kind}, not a model that writes text")
+    name = str(names[0]) if isinstance(names, list) and names else ""
+    for ending, kind in _HEADS.items():
+        if name.endswith(ending):
+            return Purpose(files.name, f"{kind} ({name})")
+    # ChatGLM's class has that ending, and a head.
+    if name.endswith("Model") and not name.endswith(("LMHeadModel", "ChatGLMModel")):
+        return Purpose(files.name, f"{_EMBEDDING} or another without a head ({name})", True)
+    return None
 
 
 def _adapter(files: Files, alone: bool) -> NotImplementedError:

@@ -1,6 +1,7 @@
 """From a model's name to its parts. What can be refused before a download is."""
 
 import os
+import warnings
 from typing import NamedTuple
 
 from infini import _core, rt
@@ -46,9 +47,13 @@ def load(
 
     files = _files.locate(id_or_folder)
     config = _kinds.read_config(files)
-    if not _families.is_known(config):
-        _kinds.refuse_headless(files, config)
-    architecture, names = _families.describe(config, context_length)
+    purpose = _kinds.other_purpose(files, config)
+    try:
+        architecture, names = _families.describe(config, context_length)
+    except (NotImplementedError, ValueError):
+        if purpose is None:
+            raise
+        raise purpose.refusal() from None
     _core.Decoder.check_ranks(architecture, tp)
     weights = names.count_weights(architecture)
     if files.are_remote:
@@ -59,11 +64,16 @@ def load(
     if files.are_remote:
         stored_bytes = sum(files.size(name, insist=True) or 0 for name in filenames)
         _core.Decoder.check_loadable(weights, stored_bytes, device, tp, *formats)
+    # Whatever it is called, a model with exactly the tensors for writing text can do that.
+    exact = purpose is not None and not purpose.may_write
     try:
-        tensors = _checkpoint.tensors_by_role(files, filenames, architecture, names)
-    except _checkpoint.MissingHeadError:
-        _kinds.refuse_headless(files, config)
-        raise
+        tensors = _checkpoint.tensors_by_role(files, filenames, architecture, names, exact)
+    except _checkpoint.OtherTensorsError:
+        if purpose is None:
+            raise
+        raise purpose.refusal() from None
+    if purpose is not None:
+        warnings.warn(f"{purpose}; its answers may mean nothing", stacklevel=3)
     files.report_doubts()
     decoder = _core.Decoder(architecture, tensors, device, tp, *formats)
     return Parts(architecture, settings, tokenizer, decoder)

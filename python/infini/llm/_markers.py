@@ -8,7 +8,9 @@ import copy
 import os
 import re
 import secrets
-from collections.abc import Iterable
+from bisect import bisect
+from collections import Counter
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from itertools import groupby
 from typing import cast
@@ -16,6 +18,7 @@ from typing import cast
 from tokenizers import AddedToken, Tokenizer
 
 _CODE_DIGITS = 7
+_NAME = re.compile("<[0-9a-f]{32}>")
 
 
 def _any_of(words: Iterable[str]) -> str:
@@ -38,8 +41,12 @@ class Markers:
         self._key = f"{secrets.randbits(64):020d}"
         spellings = [token.content for token in markers.values()]
         self._longest = max(map(len, spellings), default=0)
-        self._openings = {word[:end] for word in spellings for end in range(1, len(word))}
-        self._start = re.compile(f"(?={_any_of(spellings) or '(?!)'}).", re.DOTALL)
+        starts = {word[:end] for word in spellings for end in range(1, len(word))}
+        # Letters alone are the end of any word, which a template may compare.
+        self._openings = {start for start in starts if not start.isalnum()}
+        self._initials = {word[0] for word in spellings}
+        self._whole = re.compile(_any_of(spellings) or "(?!)")
+        self._start = re.compile(f"(?={self._whole.pattern}).", re.DOTALL)
         self._hidden = re.compile(rf"{self._key}(\d{{{_CODE_DIGITS}}})")
         # Such a token can be spelled in ways that only the tokenizer recognises.
         self._has_lookalikes = backend.normalizer is not None and any(
@@ -48,6 +55,8 @@ class Markers:
 
     def hide(self, text: str) -> str:
         """Also hides an unfinished one at the end, which the next text could complete."""
+        if not any(initial in text for initial in self._initials):
+            return text
         text = self._start.sub(lambda found: self._code(found[0]), text)
         end = len(text.rstrip())
         tail = "".join(
@@ -58,6 +67,19 @@ class Markers:
 
     def reveal(self, text: str) -> str:
         return self._hidden.sub(lambda found: chr(int(found[1])), text)
+
+    def disarmer(self, template: str) -> Callable[[str], str]:
+        """Changes a hidden text so that no deleting or replacing can make a marker of it.
+
+        The template's own tags stay, such as `</think>`, because it may look for them.
+        """
+        signs = _any_of(initial for initial in self._initials if not initial.isalnum()) or "(?!)"
+        tags = re.findall(rf"{signs}/?\w+[^\w\s'\"]", template)
+        pattern = re.compile(f"({_any_of(tags) or '(?!)'})|{signs}")
+        return lambda text: pattern.sub(lambda found: found[1] or "\ufffc", text)
+
+    def count(self, rendered: str) -> Counter[str]:
+        return Counter(self._whole.findall(rendered))
 
     def encode(self, rendered: str) -> list[int]:
         """Of a template's output for texts that went through `hide`."""
@@ -91,6 +113,8 @@ class _RenamedTokenizer:
         added = original.get_added_tokens_decoder().values()
         self._added = re.compile(_any_of(token.content for token in added))
 
+        self._spellings = {name: spelling for spelling, name in self._names.items()}
+        self._name_ids = set(map(backend.token_to_id, self._spellings))
         self._replacements: dict[int, list[int]] = {}
         unknown = [token.id for token in backend.model.tokenize("\U0010fffd")]
         for token_id, token in markers.items():
@@ -105,5 +129,16 @@ class _RenamedTokenizer:
         return self._added.sub(lambda found: self._names.get(found[0], found[0]), text)
 
     def encode(self, text: str) -> list[int]:
-        token_ids = self._backend.encode(text, add_special_tokens=False).ids
+        encoding = self._backend.encode(text, add_special_tokens=False)
+        token_ids = encoding.ids
+        found = [index for index, each in enumerate(token_ids) if each in self._name_ids]
+        if len(found) < sum(name in self._spellings for name in _NAME.findall(text)):
+            # Where a token's flags keep it from matching, its spelling is text.
+            edges = [edge for index in found for edge in encoding.token_to_chars(index) or ()]
+
+            def restored(name: re.Match[str]) -> str:
+                is_token = bisect(edges, name.start() + 1) % 2
+                return name[0] if is_token else self._spellings.get(name[0], name[0])
+
+            return self.encode(_NAME.sub(restored, text))
         return [part for each in token_ids for part in self._replacements.get(each, (each,))]

@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 Message = dict[str, Any]
 
 _DEEPEST = 100
-_REASONING = ("reasoning_content", "thinking", "reasoning")
+REASONING = ("reasoning_content", "thinking", "reasoning")
+_TOOL_ROLES = ("tool", "ipython", "function", "observation")
+_FORMAT_WORDS = {*REASONING, *_TOOL_ROLES, "system", "user", "assistant"}
+_FORMAT_WORDS |= {"role", "content", "type", "text", "name", "tool_calls", "arguments"}
 
 
 class Chat(NamedTuple):
@@ -19,28 +22,43 @@ class Chat(NamedTuple):
 
     @property
     def has_parts(self) -> bool:
-        return any(isinstance(message.get("content"), list) for message in self.messages)
+        return any(map(holds_parts, self.messages))
 
     def joined_messages(self) -> list[Message]:
         """With each list of parts as one text."""
         return [
             message | {"content": "\n".join(part["text"] for part in message["content"])}
-            if isinstance(message.get("content"), list)
+            if holds_parts(message)
             else message
             for message in self.messages
         ]
 
     def rewritten(self, rewrite: Callable[[str], str]) -> "Chat":
-        """With every text in it passed through `rewrite`, keys included."""
+        """With every text in it passed through `rewrite`: keys too, but not the format's words."""
 
-        def visit(value: Any) -> Any:
+        def visit(value: Any, is_name: bool = False) -> Any:
             if isinstance(value, dict):
-                return {visit(key): visit(item) for key, item in value.items()}
+                return {visit(k, True): visit(x, k in ("role", "type")) for k, x in value.items()}
             if isinstance(value, list):
                 return [visit(item) for item in value]
-            return rewrite(value) if isinstance(value, str) else value
+            stays = not isinstance(value, str) or (is_name and value in _FORMAT_WORDS)
+            return value if stays else rewrite(value)
 
         return Chat(*map(visit, self))
+
+
+def holds_parts(message: Message) -> bool:
+    """A tool's result may be any other list as well."""
+    content = message.get("content")
+    if not isinstance(content, list):
+        return False
+    return message["role"] not in _TOOL_ROLES or (
+        bool(content) and all(_has_text(part) and part.get("type") == "text" for part in content)
+    )
+
+
+def _has_text(part: object) -> bool:
+    return isinstance(part, dict) and isinstance(part.get("text"), str)
 
 
 def check_unicode(name: str, text: str) -> None:
@@ -86,17 +104,17 @@ def _message(name: str, given: object) -> Message:
         raise TypeError(f"{name} must be a dictionary with a role, but is {given!r:.60}")
     # As in Transformers, a template never sees a null, and finds reasoning under either name.
     message = {key: value for key, value in given.items() if value is not None}
-    if (
-        reasoning := next((message[key] for key in _REASONING if key in message), None)
-    ) is not None:
+    if (reasoning := next((message[key] for key in REASONING if key in message), None)) is not None:
         message = {"thinking": reasoning, **message, "reasoning_content": reasoning}
+    if message["role"] in _TOOL_ROLES:
+        return message
     content = message.get("content", "")
     if not isinstance(content, str | list):
         raise TypeError(
             f"the content of {name} must be text or a list of parts, but is {content!r:.40}"
         )
     for part in content if isinstance(content, list) else ():
-        if not isinstance(part, dict) or not isinstance(part.get("text"), str):
+        if not _has_text(part):
             kind = part.get("type", part) if isinstance(part, dict) else part
             raise ValueError(f"each part of {name} must hold text, but one is {kind!r:.40}")
     return message

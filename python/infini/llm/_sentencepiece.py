@@ -31,10 +31,7 @@ def convert(path: Path, settings: TokenizerSettings) -> Converted:
         if not proto.pieces:
             raise DecodeError
     except DecodeError as error:
-        raise ValueError(
-            f"{path} is truncated or is not a SentencePiece model; use a checkpoint that has a "
-            "tokenizer.json"
-        ) from error
+        raise ValueError(f"{path} is truncated or is not a SentencePiece model") from error
     ids = {each.piece: index for index, each in enumerate(proto.pieces)}
     whole_words = [each.piece for each in proto.pieces if each.type == _USER_DEFINED]
     if is_llama := settings.kind == "Llama":

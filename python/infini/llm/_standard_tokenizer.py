@@ -9,6 +9,7 @@ from ._chat_template import ChatTemplate
 from ._files import Files
 from ._markers import Markers
 from ._messages import Chat
+from ._text_limits import TextLimits
 from ._text_stream import fallback_byte
 from ._tokenizer_settings import TokenizerSettings
 from ._vocabulary import SOURCES, Vocabulary, find_sources
@@ -28,6 +29,7 @@ class StandardTokenizer:
         self._settings = settings
         self._sources = find_sources(files, settings)
         self._template = ChatTemplate(files, settings.config)
+        self._guards: dict[str, tuple[Markers, Callable[[str], str]]] = {}
         self.exists = bool(self._sources)
         self.has_template = self._template.exists
 
@@ -43,15 +45,26 @@ class StandardTokenizer:
     def encode(self, text: str, enclose: bool) -> list[int]:
         return list(self._vocabulary.backend.encode(text, add_special_tokens=enclose).ids)
 
-    def encode_chat(
-        self, chat: Chat, most_characters: int, check: Callable[[str], None]
-    ) -> list[int]:
-        """`check` sees the prompt's text before it is tokenised."""
-        markers = self._markers
-        hidden = chat.rewritten(markers.hide)
-        # Hiding lengthens a text; `check` holds it to its limit once that is undone.
-        rendered = self._template.render(hidden, self._vocabulary.named, 2 * most_characters)
-        check(markers.reveal(rendered))
+    def encode_chat(self, chat: Chat, limits: TextLimits) -> list[int]:
+        source = self._template.source(chat)
+        if source not in self._guards:
+            markers = Markers(self._vocabulary.backend, self._vocabulary.chat_markers(source))
+            self._guards[source] = markers, markers.disarmer(source)
+        markers, disarm = self._guards[source]
+
+        def render(version: Chat) -> str:
+            # Hiding lengthens a text; it is held to its limit once that is undone.
+            return self._template.render(version, self._vocabulary.named, 2 * limits.characters)
+
+        rendered = render(hidden := chat.rewritten(markers.hide))
+        limits.check(markers.reveal(rendered), rendered, markers.encode)
+        if (disarmed := hidden.rewritten(disarm)) != hidden and (
+            forged := markers.count(rendered) - markers.count(render(disarmed))
+        ):
+            raise ValueError(
+                f"the model's chat template would turn a text in the {limits.name} into the "
+                f"special token {next(iter(forged))}"
+            )
         return markers.encode(rendered)
 
     def decode(self, token_ids: list[int], skip_special: bool) -> str:
@@ -77,7 +90,3 @@ class StandardTokenizer:
         if not self._sources:
             raise self._files.missing(SOURCES)
         return Vocabulary(self._sources, self._settings)
-
-    @cached_property
-    def _markers(self) -> Markers:
-        return Markers(self._vocabulary.backend, self._vocabulary.markers)

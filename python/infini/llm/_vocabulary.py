@@ -36,15 +36,20 @@ _QWEN_WORDS = "|".join(
         r"\s+",
     )
 )
-SOURCES = f"{_WHOLE}, vocab.json with merges.txt, or {_PIECES}"
+SOURCES = f"{_WHOLE}, vocab.json with merges.txt, or SentencePiece's {_PIECES}"
 
 
 def find_sources(files: Files, settings: TokenizerSettings) -> list[Path]:
     """The files of the best vocabulary that the model has, if any."""
     whole = settings.config.versioned_file("fast_tokenizer_files") or _WHOLE
-    for names in ([whole], ["vocab.json", "merges.txt"], [_PIECES]):
-        if files.find(names[0]):
-            return [files.require(name) for name in names]
+    if path := files.find(whole):
+        return [path]
+    if (path := files.find("vocab.json")) and (merges := files.find("merges.txt")):
+        return [path, merges]
+    if path := files.find(_PIECES):
+        # Other formats use that name too. SentencePiece's starts with the tag of its pieces.
+        with path.open("rb") as file:
+            return [path] if file.read(1) == b"\n" else []
     return []
 
 
@@ -77,8 +82,6 @@ class Vocabulary:
         self.named = {key: token.content for key, token in named.items()}
         self.end_token_ids = self._ids(settings.end_tokens(named))
         declared = {*self.named.values(), *(token.content for token in extra)}
-        if settings.flag("sanitize_control_tokens"):
-            declared.update(map(str, settings.config.get("chat_control_tokens", ())))
         # The tokens that only a template or a raw prompt may write.
         self.markers = {
             token_id: token
@@ -88,6 +91,14 @@ class Vocabulary:
         self.backend.encode_special_tokens = settings.flag("split_special_tokens")
         if len(sources) == 2 or sources[0].name == _PIECES:
             self._enclose()
+
+    def chat_markers(self, template: str) -> dict[int, AddedToken]:
+        """The config may add others: those that it lists, or else those in the template."""
+        if not self._settings.flag("sanitize_control_tokens"):
+            return self.markers
+        named = self._settings.config.get("chat_control_tokens", template)
+        added = self.backend.get_added_tokens_decoder().items()
+        return self.markers | {i: t for i, t in added if t.content in named and t.content.strip()}
 
     def _ids(self, tokens: set[str]) -> frozenset[int]:
         return frozenset(i for i in map(self.backend.token_to_id, tokens) if i is not None)
@@ -102,7 +113,8 @@ class Vocabulary:
         for token in tokens:
             token.special = token.special or token.content in names
         if self._matches_raw_text:
-            tokens = [AddedToken(**each.__getstate__() | {"normalized": False}) for each in tokens]
+            raw: Any = {"normalized": False}
+            tokens = [AddedToken(**each.__getstate__() | raw) for each in tokens]
         known = {token.content for token in (*own.values(), *tokens)}
         tokens += [token for token in (*named, *extra) if token.content not in known]
         if self._settings.kind == "Qwen2":
