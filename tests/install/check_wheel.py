@@ -1,4 +1,4 @@
-"""The sdist, and the wheel that the oldest supported CMake builds from it, with each compiler."""
+"""The sdist, and the wheels built from it: by GCC, and by the oldest supported Clang and CMake."""
 
 import configparser
 import json
@@ -22,7 +22,6 @@ else:
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 NAME = f"infini_stack-{PROJECT['version']}"
-COMPILERS = {"GNU": ("gcc", "g++", "g++"), "Clang 14": ("clang-14", "clang++-14", "clang-14")}
 BUILD_CONFIGURATION_TESTS = [
     "tests/gpu_builds/check_configuration.py",
     "tests/mpi/test_detection.py",
@@ -49,30 +48,31 @@ def files_under(folder, *patterns):
     return {str(path.relative_to(ROOT / folder)) for path in paths}
 
 
-@pytest.fixture(scope="module", params=["GNU", pytest.param("Clang 14", marks=pytest.mark.full)])
-def compiler(request):
-    """As CMake names it. GCC's objects are in ccache already."""
-    return request.param
+@pytest.fixture(scope="module", params=["usual", pytest.param("oldest", marks=pytest.mark.full)])
+def oldest_tools(request):
+    """With the usual ones, most objects are in ccache already."""
+    return request.param == "oldest"
 
 
 @pytest.fixture(scope="module")
-def workspace(tmp_path_factory, compiler):
-    return Workspace(tmp_path_factory.mktemp("wheel"), *COMPILERS[compiler])
+def workspace(tmp_path_factory, oldest_tools):
+    compilers = ("clang-14", "clang++-14", "clang-14") if oldest_tools else ("gcc", "g++", "g++")
+    return Workspace(tmp_path_factory.mktemp("wheel"), *compilers)
 
 
 @pytest.fixture(scope="module")
-def cmake(workspace):
-    return workspace.new_venv("tools", "cmake==3.22.*") / "cmake"
+def cmake(workspace, oldest_tools):
+    return workspace.new_venv("tools", "cmake==3.22.*" if oldest_tools else "cmake") / "cmake"
 
 
 @pytest.fixture(scope="module")
-def dist(workspace, cmake, compiler):
+def dist(workspace, cmake, oldest_tools):
     """`build` makes the sdist, then the wheel from that, each in an isolated environment."""
     (program,) = cmake.parents[1].glob("lib/*/site-packages/cmake/data/bin/cmake")
     command = [sys.executable, "-m", "build", "--outdir", "dist", ROOT]
     output = workspace.run(*command, CMAKE_EXECUTABLE=program)
-    assert "CMake 3.22" in output
-    assert f"CXX compiler identification is {compiler}" in output
+    assert ("CMake 3.22" in output) == oldest_tools
+    assert ("CXX compiler identification is Clang 14" in output) == oldest_tools
     return workspace.folder / "dist"
 
 
