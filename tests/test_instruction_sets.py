@@ -13,8 +13,10 @@ from support.platforms import cpu_details
 OPS = Path(__file__).parent / "ops"
 # What these test happens before a kernel runs.
 THE_SAME_FOR_EVERY_SET = [OPS / "test_bad_input.py", OPS / "test_bad_values.py"]
-# Sets such as `avx512` and `avx512_vnni` share all their object files but those of the products.
-WHAT_DIFFERS_IN_A_FAMILY = OPS / "test_products.py"
+# Sets such as `avx512` and `avx512_vnni` share all their object files but those of the products
+# and of attention.
+WHAT_DIFFERS_IN_A_FAMILY = [OPS / "test_products.py", OPS / "test_attention.py"]
+SAME_BITS = Path(__file__).parent / "llm/test_same_bits.py"
 
 
 def family(instruction_set):
@@ -28,8 +30,9 @@ def other_instruction_sets():
 
 def rerun(instruction_set, full):
     related = family(instruction_set) == family(cpu_details()["instruction_set"])
-    tests = WHAT_DIFFERS_IN_A_FAMILY if related else OPS
-    command = [sys.executable, "-m", "pytest", tests, "-p", "no:cacheprovider", "--devices", "cpu"]
+    tests = WHAT_DIFFERS_IN_A_FAMILY if related else [OPS]
+    command = [sys.executable, "-m", "pytest", *tests, SAME_BITS]
+    command += ["-p", "no:cacheprovider", "--devices", "cpu"]
     command += [f"--ignore={path}" for path in THE_SAME_FOR_EVERY_SET]
     command += ["--skip-slots", str(ATEN_SLOT)]
     command += ["--full"] * full

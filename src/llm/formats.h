@@ -15,12 +15,15 @@ struct WantedFormats {
   std::optional<DataType> activations;
   std::optional<DataType> cache;
   Quantization weights = Quantization::kNone;
+  bool mixed = false;
 };
 
 struct Formats {
   DataType activations;
   DataType cache;
   Quantization weights;
+  // The activations are f32, but products may round their inputs to bf16.
+  bool mixed;
 };
 
 // Fills in the defaults, and throws if the device cannot do what is wanted.

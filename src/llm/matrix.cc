@@ -1,33 +1,33 @@
 #include "llm/matrix.h"
 
 #include "llm/views.h"
-#include "ops/quantized.h"
 
 namespace infini::llm {
 
 Matrix Matrix::FirstRows(std::size_t count) const {
-  const std::size_t entries =
-      quantized() ? CeilDivide(count, ops::detail::kQuantizedBlockRows) : count;
-  return {count, columns, bits, Narrow(data, 0, 0, entries)};
+  const std::size_t entries = format ? CeilDivide(count, PackedBlockRows(*format)) : count;
+  return {count, columns, format, may_round, Narrow(data, 0, 0, entries)};
 }
 
 void Matrix::Multiply(const Queue& queue, const Tensor& input, const std::optional<Tensor>& bias,
                       const Tensor& out) const {
-  if (!quantized()) {
+  if (!format) {
     queue.Run<ops::Linear>(input, data, bias, out);
     return;
   }
-  queue.Timed("QuantizedLinear",
-              [&] { ops::detail::QuantizedLinear(queue.handle(), input, data, bits, bias, out); });
+  queue.Timed("PackedLinear", [&, packed = *format] {
+    PackedLinear(queue.handle(), input, data, packed, bias, may_round, out);
+  });
 }
 
 void Matrix::Gather(const Queue& queue, const Tensor& indices, const Tensor& out) const {
-  if (!quantized()) {
+  if (!format) {
     queue.Run<ops::Embedding>(indices, data, out);
     return;
   }
-  queue.Timed("QuantizedEmbedding",
-              [&] { ops::detail::QuantizedEmbedding(queue.handle(), indices, data, bits, out); });
+  queue.Timed("PackedEmbedding", [&, packed = *format] {
+    PackedEmbedding(queue.handle(), indices, data, packed, out);
+  });
 }
 
 }  // namespace infini::llm

@@ -1,12 +1,15 @@
-// A matrix of weights, as floats or quantised.
+// A matrix of weights: packed on the CPU, and as it is elsewhere.
 #pragma once
 
 #include <cstddef>
 #include <optional>
 
 #include "llm/device.h"
+#include "ops/packed.h"
 
 namespace infini::llm {
+
+using ops::detail::WeightFormat;
 
 struct Matrix {
   // All but the rows from `count` on.
@@ -16,15 +19,15 @@ struct Matrix {
   void Multiply(const Queue& queue, const Tensor& input, const std::optional<Tensor>& bias,
                 const Tensor& out) const;
 
-  // Copies rows out. Only a quantised matrix can give them another dtype.
+  // Copies rows out. Only a packed matrix can give them another dtype.
   void Gather(const Queue& queue, const Tensor& indices, const Tensor& out) const;
-
-  bool quantized() const { return bits != 0; }
 
   std::size_t rows = 0;
   std::size_t columns = 0;
-  // Of a quantised weight; 0 for floats.
-  int bits = 0;
+  // Set if it is packed.
+  std::optional<WeightFormat> format;
+  // Whether a product may round its input to the weights' dtype.
+  bool may_round = false;
   // `[rows, columns]`, or the packed blocks.
   Tensor data;
 };

@@ -9,6 +9,7 @@
 
 #include "llm/rotary_table.h"
 #include "llm/views.h"
+#include "ops/packed.h"
 
 namespace infini::llm {
 
@@ -17,11 +18,12 @@ Rank::Rank(const Architecture& architecture, const StoredTensors& stored, Device
     : architecture_(architecture),
       dtype_(formats.activations),
       cache_dtype_(formats.cache),
+      may_round_(formats.mixed || dtype_ == DataType::kBFloat16),
       communicator_(communicator),
       capabilities_(rt::GetCapabilities(device)),
       shard_(ShardOf(architecture, communicator.size(), communicator.rank())),
       queue_(device),
-      store_(queue_, dtype_),
+      store_(queue_, formats),
       weights_(architecture, stored, shard_, formats.weights, store_),
       cache_(queue_, architecture.layers,
              {static_cast<std::size_t>(capabilities_.kv_block_size), shard_.kv_heads.count,
@@ -133,7 +135,7 @@ Rank::Activations Rank::HoldActivations(std::size_t rows) {
   const auto size_of = [&](std::size_t width) {
     return RoundUp(rows * width * rt::ElementSize(dtype_), kAlignment);
   };
-  const std::size_t rounded = cache_dtype_ == dtype_ ? 0 : 2 * queries;
+  const std::size_t rounded = cache_dtype_ == dtype_ ? 0 : 2 * keys;
   std::size_t size = rows * rounded * rt::ElementSize(cache_dtype_);
   for (const auto& [tensor, width] : widths) size += size_of(width);
   std::byte* next = activation_memory_.Reserve(size);
@@ -148,7 +150,7 @@ Rank::Activations Rank::HoldActivations(std::size_t rows) {
 // Where the embedding's rows go first: `out` itself, if they can come in its dtype.
 Tensor Rank::EmbeddedRows(const Tensor& out) {
   const Matrix& table = weights_.embedding;
-  if (table.quantized() || table.data.dtype() == dtype_) return out;
+  if (table.format || table.data.dtype() == dtype_) return out;
   return embedding_memory_.Hold(out.shape(), table.data.dtype(), out.device());
 }
 
@@ -189,19 +191,19 @@ void Rank::RotateAndCache(std::size_t layer, const StepInputs& inputs, const Act
 void Rank::Attend(std::size_t layer, const AttentionInputs& inputs, const Activations& x) const {
   const Tensor queries = Heads(x.query_key_value, {0, shard_.heads.count});
   const Tensor out = Heads(x.attended, {0, shard_.heads.count});
-  if (cache_dtype_ == dtype_) {
-    RunAttention(layer, inputs, queries, out);
+  if (queue_.device().type() != kHost.type()) {
+    RunFlashAttention(layer, inputs, queries, out);
     return;
   }
-  // The attention operators take one dtype for all their operands.
-  const Tensor rounded = Reshape(x.rounded, {2, out.size(0), out.size(1), out.size(2)});
-  queue_.Run<ops::Cast>(queries, rounded[0]);
-  RunAttention(layer, inputs, rounded[0], rounded[1]);
-  queue_.Run<ops::Cast>(rounded[1], out);
+  queue_.Timed("PagedAttention", [&] {
+    ops::detail::PagedAttention(queue_.handle(), queries, cache_.keys(layer), cache_.values(layer),
+                                inputs.query_bounds, inputs.key_counts, inputs.block_table,
+                                may_round_, out);
+  });
 }
 
-void Rank::RunAttention(std::size_t layer, const AttentionInputs& inputs, const Tensor& queries,
-                        const Tensor& out) const {
+void Rank::RunFlashAttention(std::size_t layer, const AttentionInputs& inputs,
+                             const Tensor& queries, const Tensor& out) const {
   constexpr std::nullopt_t kNone = std::nullopt;
   static const std::vector<std::int64_t> no_window = {-1, -1};
   if (inputs.most_queries == 1) {

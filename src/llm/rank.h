@@ -59,7 +59,7 @@ class Rank {
     Tensor attended;
     Tensor gate_up;
     Tensor gated;
-    // In the cache's dtype, if that is another: keys and values, then queries and their results.
+    // Keys and values in the cache's dtype, if that is another.
     Tensor rounded;
   };
 
@@ -72,8 +72,8 @@ class Rank {
   Tensor Heads(const Tensor& rows, Range heads) const;
   void RotateAndCache(std::size_t layer, const StepInputs& inputs, const Activations& x) const;
   void Attend(std::size_t layer, const AttentionInputs& inputs, const Activations& x) const;
-  void RunAttention(std::size_t layer, const AttentionInputs& inputs, const Tensor& queries,
-                    const Tensor& out) const;
+  void RunFlashAttention(std::size_t layer, const AttentionInputs& inputs, const Tensor& queries,
+                         const Tensor& out) const;
   void Normalize(const Tensor& rows, const std::optional<Tensor>& weight) const;
   void Project(const Tensor& input, const Projection& projection, const Tensor& out) const;
   void AddBranch(const Activations& x, const std::optional<Tensor>& own_norm,
@@ -82,6 +82,7 @@ class Rank {
   Architecture architecture_;
   DataType dtype_;
   DataType cache_dtype_;
+  bool may_round_;
   const Communicator& communicator_;
   rt::Capabilities capabilities_;
   Shard shard_;

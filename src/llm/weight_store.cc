@@ -10,7 +10,6 @@
 
 #include "llm/memory.h"
 #include "llm/views.h"
-#include "ops/quantized.h"
 
 namespace infini::llm {
 namespace {
@@ -20,6 +19,11 @@ constexpr std::size_t kAlignment = 512;
 constexpr std::size_t kStagingSize = std::size_t{1} << 20;
 
 std::size_t AlignedSize(const Tensor& tensor) { return RoundUp(ByteCount(tensor), kAlignment); }
+
+WeightFormat FormatOf(DataType dtype) {
+  if (dtype == DataType::kFloat32) return WeightFormat::kFloat32;
+  return dtype == DataType::kFloat16 ? WeightFormat::kFloat16 : WeightFormat::kBFloat16;
+}
 
 using Pieces = std::span<const WeightStore::Piece>;
 
@@ -46,10 +50,15 @@ class Reader {
   }
 
   // Blocks may straddle the pieces, so rows are collected until some blocks are whole.
-  void Quantize(Pieces pieces, const Matrix& to) {
-    constexpr std::size_t kBlock = ops::detail::kQuantizedBlockRows;
-    const std::size_t height = RoundUp(CeilDivide(kStagingSize, to.columns), kBlock);
-    const Tensor batch = converted_.Hold({height, to.columns}, DataType::kFloat32, kHost);
+  void Pack(Pieces pieces, const Matrix& to, WeightFormat format) {
+    const std::size_t block = PackedBlockRows(format);
+    const DataType first_type = pieces.front().stored.dtype;
+    const auto is_alike = [&](const auto& piece) { return piece.stored.dtype == first_type; };
+    const DataType dtype = std::ranges::all_of(pieces, is_alike) ? first_type : DataType::kFloat32;
+    // Quantising takes long enough to share among threads, which needs several blocks.
+    const std::size_t elements = kStagingSize / (IsQuantized(format) ? 1 : 4);
+    const std::size_t height = RoundUp(CeilDivide(elements, to.columns), block);
+    const Tensor batch = converted_.Hold({height, to.columns}, dtype, kHost);
     std::size_t done = 0;
     // Has `write(first, into)` fill the batch with that many rows, and packs it when it is full.
     const auto append = [&](std::size_t rows, const auto& write) {
@@ -61,8 +70,8 @@ class Reader {
         done += count;
         if (done % height != 0 && done != to.rows) continue;
         const std::size_t full = held + count;
-        const Tensor blocks = Narrow(to.data, 0, (done - full) / kBlock, CeilDivide(full, kBlock));
-        ops::detail::Quantize(queue_.handle(), Narrow(batch, 0, 0, full), to.bits, blocks);
+        const Tensor blocks = Narrow(to.data, 0, (done - full) / block, CeilDivide(full, block));
+        PackWeight(queue_.handle(), Narrow(batch, 0, 0, full), format, blocks);
       }
     };
     for (const WeightStore::Piece& piece : pieces) {
@@ -105,24 +114,32 @@ class Reader {
 
 }  // namespace
 
-void WeightStore::Plan(Tensor& tensor, const Tensor::Shape& shape, std::vector<Piece> pieces) {
+DataType WeightStore::FloatTypeOf(const std::vector<Piece>& pieces) const {
   // Only f32 activations can meet weights of another type, which the device must have.
   const DataType stored = pieces.front().stored.dtype;
   const bool as_stored =
-      activations_ == DataType::kFloat32 && std::ranges::count(device_dtypes_, stored) != 0 &&
+      formats_.activations == DataType::kFloat32 &&
+      std::ranges::count(device_dtypes_, stored) != 0 &&
       std::ranges::all_of(pieces, [&](const Piece& piece) { return piece.stored.dtype == stored; });
-  tensor = Tensor(nullptr, shape, as_stored ? stored : activations_, queue_.device());
+  return as_stored ? stored : formats_.activations;
+}
+
+void WeightStore::Plan(Tensor& tensor, const Tensor::Shape& shape, std::vector<Piece> pieces) {
+  tensor = Tensor(nullptr, shape, FloatTypeOf(pieces), queue_.device());
   entries_.push_back({&tensor, std::move(pieces)});
 }
 
-void WeightStore::Plan(Matrix& matrix, std::size_t rows, int bits, std::vector<Piece> pieces) {
-  matrix = {rows, pieces.front().columns.count, bits, {}};
-  if (!matrix.quantized()) {
+void WeightStore::Plan(Matrix& matrix, std::size_t rows, std::optional<WeightFormat> quantized,
+                       std::vector<Piece> pieces) {
+  matrix = {rows, pieces.front().columns.count, std::nullopt, formats_.mixed, {}};
+  if (queue_.device().type() != kHost.type()) {
     Plan(matrix.data, {rows, matrix.columns}, std::move(pieces));
     return;
   }
-  matrix.data = Tensor(nullptr, ops::detail::QuantizedShape(rows, matrix.columns, bits),
-                       DataType::kUInt8, queue_.device());
+  const WeightFormat format = quantized.value_or(FormatOf(FloatTypeOf(pieces)));
+  const auto [blocks, bytes] = PackedShape(rows, matrix.columns, format);
+  matrix.format = format;
+  matrix.data = Tensor(nullptr, {blocks, bytes}, DataType::kUInt8, queue_.device());
   entries_.push_back({&matrix.data, std::move(pieces), &matrix});
 }
 
@@ -151,8 +168,8 @@ void WeightStore::Load(std::size_t parts, std::size_t part) const {
   const Range range = Split(entries_.size(), parts, part);
   Reader reader(queue_);
   for (const Entry& entry : std::span(entries_).subspan(range.first, range.count)) {
-    if (entry.quantized != nullptr) {
-      reader.Quantize(entry.pieces, *entry.quantized);
+    if (const Matrix* matrix = entry.packed; matrix != nullptr && matrix->format) {
+      reader.Pack(entry.pieces, *matrix, *matrix->format);
     } else {
       reader.Copy(entry.pieces, *entry.tensor);
     }

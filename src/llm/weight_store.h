@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <vector>
 
 #include "llm/checkpoint.h"
 #include "llm/device.h"
+#include "llm/formats.h"
 #include "llm/matrix.h"
 #include "llm/shard.h"
 
@@ -20,16 +22,17 @@ class WeightStore {
     Range columns;
   };
 
-  WeightStore(const Queue& queue, DataType activations)
+  WeightStore(const Queue& queue, const Formats& formats)
       : queue_(queue),
-        activations_(activations),
+        formats_(formats),
         device_dtypes_(rt::GetCapabilities(queue.device()).dtypes) {}
 
   // `Allocate` will point `tensor` at the pieces, stacked, and followed by zeros if `shape` has
   // more rows than they do.
   void Plan(Tensor& tensor, const Tensor::Shape& shape, std::vector<Piece> pieces);
-  // The same, quantised unless `bits` is 0.
-  void Plan(Matrix& matrix, std::size_t rows, int bits, std::vector<Piece> pieces);
+  // The same for a matrix, which stays in floats unless it is `quantized`.
+  void Plan(Matrix& matrix, std::size_t rows, std::optional<WeightFormat> quantized,
+            std::vector<Piece> pieces);
   std::size_t size() const;
   void Allocate();
 
@@ -41,11 +44,13 @@ class WeightStore {
     Tensor* tensor;
     std::vector<Piece> pieces;
     // Set if the tensor is its packed blocks.
-    const Matrix* quantized = nullptr;
+    const Matrix* packed = nullptr;
   };
 
+  DataType FloatTypeOf(const std::vector<Piece>& pieces) const;
+
   const Queue& queue_;
-  DataType activations_;
+  Formats formats_;
   std::vector<DataType> device_dtypes_;
   std::vector<Entry> entries_;
   Buffer memory_;

@@ -9,16 +9,18 @@
 namespace infini::llm {
 namespace {
 
-// Of a weight; 0 leaves it a float.
-struct Bits {
-  int usual = 0;
+// Unset for floats.
+using Quantized = std::optional<WeightFormat>;
+
+struct Codes {
+  Quantized usual;
   // Nothing after the head averages out its errors.
-  int head = 0;
+  Quantized head;
 };
 
-Bits BitsOf(Quantization quantization) {
-  if (quantization == Quantization::kInt8) return {8, 8};
-  if (quantization == Quantization::kInt4) return {4, 6};
+Codes CodesOf(Quantization quantization) {
+  if (quantization == Quantization::kInt8) return {WeightFormat::kInt8, WeightFormat::kInt8};
+  if (quantization == Quantization::kInt4) return {WeightFormat::kInt4, WeightFormat::kInt6};
   return {};
 }
 
@@ -29,8 +31,8 @@ class Planner {
     Range range;
   };
 
-  Planner(const StoredTensors& stored, int bits, WeightStore& store)
-      : stored_(stored), bits_(bits), store_(store) {}
+  Planner(const StoredTensors& stored, Quantized quantized, WeightStore& store)
+      : stored_(stored), quantized_(quantized), store_(store) {}
 
   void Vector(Tensor& tensor, const std::string& role) const {
     const StoredTensor& stored = stored_.at(role);
@@ -41,8 +43,8 @@ class Planner {
     if (stored_.contains(role)) Vector(tensor.emplace(), role);
   }
 
-  void PaddedRows(Matrix& matrix, const Rows& rows, std::size_t height, int bits) const {
-    store_.Plan(matrix, height, bits, {RowsOf(rows.role, rows.range)});
+  void PaddedRows(Matrix& matrix, const Rows& rows, std::size_t height, Quantized quantized) const {
+    store_.Plan(matrix, height, quantized, {RowsOf(rows.role, rows.range)});
   }
 
   // Some outputs of each of several projections, fused into one.
@@ -55,14 +57,14 @@ class Planner {
       if (stored_.contains(role + ".bias")) biases.push_back(RowsOf(role + ".bias", range));
       height += range.count;
     }
-    store_.Plan(projection.weight, height, bits_, weights);
+    store_.Plan(projection.weight, height, quantized_, weights);
     if (!biases.empty()) store_.Plan(projection.bias.emplace(), {height}, biases);
   }
 
   // Some inputs of a projection. The ranks' results are summed, so only one adds the bias.
   void Inputs(Projection& projection, const std::string& role, Range columns) const {
     const StoredTensor& stored = stored_.at(role);
-    store_.Plan(projection.weight, stored.rows, bits_, {{stored, {0, stored.rows}, columns}});
+    store_.Plan(projection.weight, stored.rows, quantized_, {{stored, {0, stored.rows}, columns}});
     if (columns.first == 0) OptionalVector(projection.bias, role + ".bias");
   }
 
@@ -73,7 +75,7 @@ class Planner {
   }
 
   const StoredTensors& stored_;
-  int bits_;
+  Quantized quantized_;
   WeightStore& store_;
 };
 
@@ -82,14 +84,14 @@ class Planner {
 Weights::Weights(const Architecture& architecture, const StoredTensors& stored, const Shard& shard,
                  Quantization quantization, WeightStore& store)
     : layers(architecture.layers) {
-  const Bits bits = BitsOf(quantization);
+  const Codes codes = CodesOf(quantization);
   const bool tied = !stored.contains("head");
-  const Planner plan(stored, bits.usual, store);
+  const Planner plan(stored, codes.usual, store);
   const Range queries = shard.heads * architecture.head_size;
   const Range keys = shard.kv_heads * architecture.head_size;
 
   plan.PaddedRows(embedding, {"embedding", shard.vocabulary}, shard.padded_vocabulary + 1,
-                  tied ? bits.head : bits.usual);
+                  tied ? codes.head : codes.usual);
   for (std::size_t index = 0; index < layers.size(); ++index) {
     LayerWeights& layer = layers[index];
     const std::string prefix = std::to_string(index) + ".";
@@ -107,7 +109,8 @@ Weights::Weights(const Architecture& architecture, const StoredTensors& stored, 
   }
   plan.Vector(final_norm, "final_norm");
   if (!tied) {
-    plan.PaddedRows(head.emplace(), {"head", shard.vocabulary}, shard.padded_vocabulary, bits.head);
+    plan.PaddedRows(head.emplace(), {"head", shard.vocabulary}, shard.padded_vocabulary,
+                    codes.head);
   }
 }
 

@@ -8,7 +8,7 @@ execute_process(
 file(GLOB checks CONFIGURE_DEPENDS checks/*.cc)
 file(GLOB compositions CONFIGURE_DEPENDS compositions/*.cc)
 infini_add_library(infiniops
-  aten_operators.cc dispatch.cc operands.cc overlap.cc quantized.cc slots.cc
+  aten_operators.cc dispatch.cc operands.cc overlap.cc packed.cc slots.cc
   ${checks} ${compositions}
   ${INFINI_GENERATED_DIR}/src/ops/primitive_schemas.cc
   ${INFINI_GENERATED_DIR}/src/ops/operators.cc ${INFINI_GENERATED_DIR}/src/ops/schemas.cc)

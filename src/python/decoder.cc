@@ -37,6 +37,8 @@ using LogitsArray = nb::ndarray<float, nb::ndim<2>, nb::c_contig, nb::device::cp
 using OptionalName = std::optional<std::string_view>;
 using WithoutGil = nb::call_guard<ReleasedGil>;
 
+constexpr std::string_view kMixed = "mixed";
+
 // Lets a signal end a wait for other processes. The C interface of the collectives turns the
 // signal's exception into a code, so it is kept here and thrown again.
 template <typename Body>
@@ -112,7 +114,9 @@ llm::Quantization ToQuantization(OptionalName name) {
 }
 
 llm::WantedFormats ToFormats(OptionalName dtype, OptionalName kv_dtype, OptionalName quantize) {
-  return {ToDataType(dtype), ToDataType(kv_dtype), ToQuantization(quantize)};
+  const bool mixed = dtype == kMixed;
+  return {ToDataType(mixed ? "float32" : dtype), ToDataType(kv_dtype), ToQuantization(quantize),
+          mixed};
 }
 
 void CheckLoadable(std::size_t weights, std::size_t stored_bytes, nb::handle device,
@@ -220,7 +224,8 @@ void BindDecoder(nb::module_& module) {
           "text"_a, WithoutGil())
       .def_prop_ro("dtype",
                    [](const llm::Decoder& self) {
-                     return rt::StringFromDataType(self.formats().activations);
+                     const llm::Formats& formats = self.formats();
+                     return formats.mixed ? kMixed : rt::StringFromDataType(formats.activations);
                    })
       .def_prop_ro(
           "kv_dtype",

@@ -13,6 +13,8 @@ from infini.llm._settings import Settings
 from support.batches import batch_logits, decode_logits, new_sequences
 from support.checkpoints import SMALL, random_tokens, reference_logits, save_llama
 
+PADDED_WIDTH = 64
+
 
 def describe(folder):
     files = _files.locate(folder)
@@ -52,25 +54,26 @@ def test_a_truncated_sequence_goes_on_from_its_prefix(load, small, tp, kept):
 
 
 @pytest.mark.parametrize("tp", [1, 2])
-def test_a_profile_counts_every_call_and_changes_no_result(load, small, tp):
+def test_a_profile_counts_every_call_and_changes_no_result(load, small, device, tp):
     model, texts = load(small.folder, tp), [random_tokens(9)]
     expected = decode_logits(model, texts, 5)
     model._decoder.start_profile()
     np.testing.assert_allclose(decode_logits(model, texts, 5), expected, rtol=0, atol=1e-4)
     calls = {name: count for name, count, _ in model._decoder.stop_profile()}
-    assert calls["Linear"] == 6 * (4 * SMALL["num_hidden_layers"] + 1)
+    assert calls["PackedLinear" if device == "cpu" else "Linear"] == 6 * (4 * SMALL["num_hidden_layers"] + 1)
     assert calls.get("AllGather", 0) == 6 * (tp - 1)
     decode_logits(model, texts, 5)
     assert model._decoder.stop_profile() == []
 
 
-def test_the_sizes_of_the_weights(small):
-    decoder = open_on_cpu(small.folder, 3)._decoder
-    stored = 4 * small.reference.num_parameters()
-    embedding = 4 * SMALL["vocab_size"] * SMALL["hidden_size"]
+def test_the_sizes_of_the_weights(tmp_path):
+    sizes = {"hidden_size": 288, "intermediate_size": 192, "vocab_size": 3 * 319, "head_dim": 32}
+    stored = 4 * save_llama(tmp_path, **sizes).num_parameters()
+    decoder = open_on_cpu(tmp_path, 3)._decoder
+    embedding = 4 * sizes["vocab_size"] * sizes["hidden_size"]
     assert stored <= decoder.weight_bytes <= 1.06 * stored
     assert decoder.weight_bytes - decoder.bytes_per_token == pytest.approx(embedding, rel=0.02)
-    assert decoder.bits_per_weight == 32
+    assert decoder.bits_per_weight == pytest.approx(32, rel=0.01)
 
 
 @pytest.mark.parametrize("tp", [1, 2, 4])
@@ -143,7 +146,7 @@ def test_ranks_that_fit_alone_but_not_together_are_refused(small):
     total = total_memory()
     architecture, tensors = describe(small.folder)
     # The embedding and the head then take 1.5 times the memory, and a rank a sixth of that.
-    vocabulary = int(0.75 * total) // (4 * architecture.width)
+    vocabulary = int(0.75 * total) // (4 * PADDED_WIDTH)
     for role in ("embedding", "head"):
         tensors[role] = dataclasses.replace(tensors[role], shape=(vocabulary, architecture.width))
     huge = dataclasses.replace(architecture, vocabulary=vocabulary)

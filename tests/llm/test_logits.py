@@ -61,9 +61,31 @@ def test_16_bit_activations(load, tmp_path, stored, dtype, tolerance):
         assert 1e-4 < np.linalg.norm(error) / np.linalg.norm(expected) < tolerance
 
 
-def test_activations_are_f32_on_the_cpu_by_default(tmp_path):
-    save_llama(tmp_path, torch.bfloat16)
-    assert Model.load(tmp_path).dtype == "float32"
+@pytest.mark.parametrize("stored", [torch.bfloat16, torch.float16])
+def test_a_16_bit_checkpoint_is_mixed_by_default_and_nearer_f32_than_bf16_is(tmp_path, stored):
+    tokens = random_tokens(200)
+    expected = reference_logits(save_llama(tmp_path, stored), tokens)
+    models = {name: Model.load(tmp_path, dtype=name) for name in ("float32", "mixed", "bfloat16")}
+    errors = [np.linalg.norm(model.logits(tokens) - expected) for model in models.values()]
+    assert 100 * errors[0] < errors[1] < 0.8 * errors[2]
+    assert [model.dtype for model in models.values()] == list(models)
+    default = Model.load(tmp_path)
+    assert default.dtype == "mixed"
+    np.testing.assert_array_equal(default.logits(tokens), models["mixed"].logits(tokens))
+
+
+def test_an_f32_checkpoint_stays_f32(small):
+    model = Model.load(small.folder)
+    assert (model.dtype, model._decoder.kv_dtype) == ("float32", "float32")
+
+
+def test_the_mixed_default_has_the_range_of_f32(tmp_path):
+    reference = save_llama(tmp_path, torch.float16)
+    with torch.no_grad():
+        reference.model.layers[0].self_attn.v_proj.weight.fill_(6e4)
+    reference.half().save_pretrained(tmp_path)
+    assert not np.isfinite(Model.load(tmp_path, kv_dtype="float16").logits([1, 2, 3])).all()
+    assert np.isfinite(Model.load(tmp_path).logits([1, 2, 3])).all()
 
 
 def test_the_older_config_spelling_with_a_byte_order_mark(load, tmp_path):

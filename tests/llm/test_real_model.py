@@ -2,8 +2,10 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import torch
+from infini.llm import Model
 from support.checkpoints import REAL_MODEL, assert_greedy, require_real_model
 
 PROMPTS = [
@@ -45,6 +47,16 @@ def test_greedy_tokens_equal_those_of_transformers(load):
 def test_peak_memory():
     require_real_model()
     weights = 134_515_008 * 2
-    cache = 602 * 30 * 2 * 3 * 64 * 4
+    cache = 602 * 30 * 2 * 3 * 64 * 2
     output = subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, REAL_MODEL])
     assert weights < int(output) * 1024 < 1.15 * weights + cache + 200e6
+
+
+def test_the_default_mode_stays_near_f32():
+    require_real_model()
+    text = (Path(__file__).parents[2] / "benchmarks/llm/text.txt").read_text(encoding="utf-8")
+    default, exact = Model.load(REAL_MODEL), Model.load(REAL_MODEL, dtype="float32")
+    tokens = default.tokenize(text)[:600]
+    p, q = (torch.from_numpy(model.logits(tokens)).log_softmax(-1) for model in (exact, default))
+    assert default.dtype == "mixed"
+    assert 0 < (p.exp() * (p - q)).sum(-1).mean() < 0.0002

@@ -11,7 +11,7 @@ from ._architecture import Architecture
 from ._decoding import GenerationSettings
 from ._tokenizer import Tokenizer
 
-_DTYPE_SPELLINGS = {
+_DTYPE_SPELLINGS: dict[str, tuple[str, ...]] = {
     "float32": ("float32", "f32", "fp32"),
     "float16": ("float16", "f16", "fp16"),
     "bfloat16": ("bfloat16", "bf16"),
@@ -42,7 +42,8 @@ def load(
         )
     if quantize is not None and quantize not in _QUANTIZATIONS:
         raise ValueError(f"quantize must be {' or '.join(_QUANTIZATIONS)}, but is {quantize!r}")
-    formats = _dtype_name("dtype", dtype), _dtype_name("kv_dtype", kv_dtype), quantize
+    activations = _dtype_name("dtype", dtype, _DTYPE_SPELLINGS | {"mixed": ("mixed",)})
+    formats = activations, _dtype_name("kv_dtype", kv_dtype, _DTYPE_SPELLINGS), quantize
     rt.capabilities(device)  # Refuses an absent device.
 
     files = _files.locate(id_or_folder)
@@ -79,11 +80,11 @@ def load(
     return Parts(architecture, settings, tokenizer, decoder)
 
 
-def _dtype_name(argument: str, dtype: object) -> str | None:
+def _dtype_name(argument: str, dtype: object, choices: dict[str, tuple[str, ...]]) -> str | None:
     if dtype is None:
         return None
     spelled = dtype.__name__ if isinstance(dtype, type) else str(dtype).rpartition(".")[2]
-    for name, spellings in _DTYPE_SPELLINGS.items():
+    for name, spellings in choices.items():
         if spelled in spellings:
             return name
-    raise ValueError(f"{argument} must be one of {', '.join(_DTYPE_SPELLINGS)}, but is {dtype!r}")
+    raise ValueError(f"{argument} must be one of {', '.join(choices)}, but is {dtype!r}")

@@ -25,6 +25,9 @@ set_source_files_properties(isa.cc PROPERTIES
   COMPILE_DEFINITIONS "INFINI_BUILT_ISAS=\"${quoted_isas}\"")
 
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cc)
+# These promise the same bits from different loops, so the compiler may not choose what to fuse.
+set_source_files_properties(kernels/attention_splits.cc kernels/attention_tiles.cc
+  kernels/float_product.cc PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 
 # The kernels, compiled with FLAGS into a library that exports only its entry point. No code of one
 # instruction set can so stand in for another's, or run before the set is chosen.
@@ -68,7 +71,8 @@ infini_add_cpu_kernels(avx512 FLAGS ${avx2} -mavx512f -mavx512bw -mavx512dq -mav
 infini_add_cpu_kernels(avx512_vnni EXTENDS avx512 FLAGS -mavx512vnni
   RECOMPILES quantized_product.cc scaled_product.cc)
 infini_add_cpu_kernels(avx512_bf16 EXTENDS avx512_vnni FLAGS -mavx512bf16
-  RECOMPILES product_bf16.cc product_tiles.cc)
+  RECOMPILES attention_splits.cc attention_tiles.cc float_product.cc product_bf16.cc
+    product_tiles.cc)
 
 # Every AArch64 processor has NEON.
 infini_add_cpu_kernels(neon)

@@ -2,6 +2,7 @@
 
 #include "ops/checks/expect.h"
 #include "ops/kv_lengths.h"
+#include "ops/primitive_checks.h"
 
 namespace infini::ops {
 namespace {
@@ -194,6 +195,33 @@ void CheckIndices(const FlashAttnWithKvcacheArgs& args) {
           .That(length + rotated <= Extent(*args.rotary_cos, 0), "have a row for position ",
                 length + rotated - 1);
     }
+  }
+}
+
+void Check(const PrimitivePagedAttentionArgs& args) {
+  EXPECT(q).Float().Rank(3);
+  EXPECT(out).Like(EXPECT(q));
+  EXPECT(k_cache).Float().Rank(4);
+  const std::size_t key_heads = args.k_cache.size(2);
+  EXPECT(k_cache)
+      .That(args.k_cache.size(1) > 0, "have blocks of 1 token or more")
+      .That(args.k_cache.size(3) == args.q.size(2), "have the head size of q, ", args.q.size(2))
+      .That(key_heads > 0 && args.q.size(1) % key_heads == 0, "have a head count that divides ",
+            args.q.size(1), ", that of q");
+  EXPECT(v_cache).Like(EXPECT(k_cache));
+  EXPECT(key_counts).Dtype(DataType::kInt32).Rank(1);
+  const std::size_t batch = args.key_counts.numel();
+  EXPECT(query_bounds).Dtype(DataType::kInt32).HasShape({batch + 1});
+  EXPECT(block_table).Dtype(DataType::kInt32).Rank(2).HasShape({batch, args.block_table.size(1)});
+}
+
+void CheckIndices(const PrimitivePagedAttentionArgs& args) {
+  const std::int64_t queries = Extent(args.q, 0);
+  const std::int64_t total = CheckPrefixSums("query_bounds", args.query_bounds, "q", queries);
+  Require(total == queries, "the end of query_bounds", total, "be ", queries, ", the length of q");
+  EXPECT(key_counts).ValuesIn(0, CacheCapacity(args.k_cache, args.block_table) + 1);
+  for (std::int64_t b = 0; b < Count(args.key_counts); ++b) {
+    CheckBlocks(args.block_table, args.k_cache, b, 0, IndexAt(args.key_counts, b));
   }
 }
 

@@ -7,9 +7,9 @@ from . import (
     experts,
     movement,
     normalization,
+    packed,
     primitives,
     products,
-    quantized,
     selection,
     softmax,
 )
@@ -30,4 +30,4 @@ FAMILIES: dict[str, list[Operator]] = {
 OPERATORS = [operator for family in FAMILIES.values() for operator in family]
 
 # These have argument structs, checks and kernels, but no class, function or reference entry.
-PRIMITIVES = primitives.OPERATORS + quantized.OPERATORS
+PRIMITIVES = primitives.OPERATORS + packed.OPERATORS

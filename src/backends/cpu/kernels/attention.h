@@ -17,6 +17,8 @@ struct Scoring {
   // Keys that a query sees before and after its own position; -1 for all.
   Index left = -1;
   Index right = -1;
+  // Whether queries and weights may be rounded to bf16, for keys and values that are.
+  bool may_round = false;
 
   INFINI_INLINE Vec Cap(Vec scores) const {
     return softcap > 0 ? softcap * Tanh(scores / softcap) : scores;

@@ -6,7 +6,7 @@
 #include <bit>
 #include <vector>
 
-#include "backends/cpu/kernels/attention.h"
+#include "backends/cpu/kernels/attention_recurrence.h"
 #include "backends/cpu/kernels/pairs.h"
 #include "backends/cpu/kernels/tile.h"
 #include "backends/cpu/kernels/transpose.h"
@@ -15,20 +15,22 @@
 namespace infini::cpu {
 namespace {
 
-// Fixed, so that results do not depend on the number of threads.
-constexpr Index kSplitKeys = 256;
+constexpr Index kSplitBlocks = 2;
+constexpr Index kSplitKeys = kSplitBlocks * kKeyBlock;
+// Keys are visited this many at a time across all heads, which is the order of memory.
+constexpr Index kKeyStep = 2 * kLanes;
 constexpr int kMostRows = 4;
 
-// What one split found for one head: a header, then its weighted sum of values.
+// What one block of keys gave one head: a header, then its weighted sum of values.
 struct Partial {
   static constexpr Index kHeader = 16;
   static Index Size(const Sequence& sequence) {
-    return kHeader + RoundUp(Extent(sequence.out, 2), kHeader);
+    return kHeader + RoundUp(Extent(sequence.out, 2), kPair);
   }
 
   float* data;
 
-  float& reference() const { return data[0]; }
+  float& largest() const { return data[0]; }
   float& weight() const { return data[1]; }
   float* values() const { return data + kHeader; }
 };
@@ -37,10 +39,14 @@ struct Query {
   const Sequence* sequence;
   Index index;
   KeyRange keys;
-  // Its partial results, `[splits, H]`, start at this one.
+  // Its partial results, `[blocks, H]`, start at this one.
   Index first_partial;
 
-  Index splits() const { return CeilDiv(std::max<Index>(keys.end - keys.begin, 0), kSplitKeys); }
+  Index first_block() const { return keys.begin / kKeyBlock; }
+  Index blocks() const {
+    return keys.begin < keys.end ? CeilDiv(keys.end, kKeyBlock) - first_block() : 0;
+  }
+  Index splits() const { return CeilDiv(blocks(), kSplitBlocks); }
 };
 
 struct Task {
@@ -50,9 +56,28 @@ struct Task {
   Index key_heads;
 };
 
-// Up to `kRows` query heads of one key head are a bundle. Its scores are `[keys, kRows]`.
-// Rows are read in pairs of vectors, and queries and sums of values are kept in that order too.
-template <typename T, int kRows>
+// The first `count` elements, at most a pair of vectors, as `LoadPair` gives them; then zeros.
+template <typename T>
+INFINI_INLINE std::array<Vec, 2> LoadPairOf(const T* from, Index count) {
+  if (count >= kPair) return LoadPair(from);
+  T elements[kPair];
+  Store(elements, LoadFirst(from, std::min(count, kLanes)));
+  Store(elements + kLanes, count > kLanes ? LoadFirst(from + kLanes, count - kLanes) : Vec{});
+  return LoadPair(elements);
+}
+
+// The same elements, two in each lane.
+INFINI_INLINE BitVec LoadBitsOf(const BFloat16* from, Index count) {
+  if (count >= kPair) return LoadAs<BitVec>(from);
+  const auto* pairs = reinterpret_cast<const BFloat16Pair*>(from);
+  auto bits = std::bit_cast<BitVec>(LoadFirst(pairs, count / 2));
+  if (count % 2 != 0) bits[count / 2] = LoadAs<std::uint16_t>(from + count - 1);
+  return bits;
+}
+
+// Up to `kRows` query heads of one key head are a bundle. Keys go along lanes for the scores, which
+// takes a transposition. Values are read in pairs of vectors, and summed in that order.
+template <typename T, bool kPairedScores, bool kPairedValues, int kRows>
 class SplitAttention {
  public:
   SplitAttention(const Task& task, const Scoring& scoring, float* partials, LocalMemory& memory)
@@ -63,35 +88,40 @@ class SplitAttention {
         bundles_per_head_(CeilDiv(group_, kRows)),
         head_size_(Extent(sequence_.q, 2)),
         value_size_(Extent(sequence_.out, 2)),
-        query_stride_(RoundUp(head_size_, kLanes)),
+        query_stride_(RoundUp(head_size_, kPair) / kPerScoreTerm),
         partial_size_(Partial::Size(sequence_)),
-        partials_(partials + (task.query->first_partial + task.split * Extent(sequence_.q, 1)) *
-                                 partial_size_),
+        block_stride_(Extent(sequence_.q, 1) * partial_size_),
+        partials_(partials + task.query->first_partial * partial_size_ +
+                  task.split * kSplitBlocks * block_stride_),
+        first_key_((task.query->first_block() + task.split * kSplitBlocks) * kKeyBlock),
+        columns_(memory.Take<float>(query_stride_ * kKeyStep)),
         bundles_(memory.Take<Bundle>(task.key_heads * bundles_per_head_),
                  task.key_heads * bundles_per_head_) {
-    const Index first_key = task.query->keys.begin + task.split * kSplitKeys;
-    LocateRows({first_key, std::min(task.query->keys.end, first_key + kSplitKeys)});
+    LocateRows();
     Index number = 0;
     for (Bundle& bundle : bundles_) Start(bundle, number++, memory);
   }
 
   void Run() const {
-    for (Index key = 0; key < count_; key += kKeyStep) {
-      for (const Bundle& bundle : bundles_) Score(bundle, key);
+    for (Index key = steps_.begin; key < steps_.end; key += kKeyStep) {
+      for (const Bundle& bundle : bundles_) {
+        if (bundle.first_head % group_ == 0) TransposeKeys(bundle, key);
+        Score(bundle, key);
+      }
     }
-    for (const Bundle& bundle : bundles_) Exponentiate(bundle);
-    for (Index key = 0; key < count_; key += kKeyStep) {
+    for (const Bundle& bundle : bundles_) {
+      for (Index block = 0; block * kKeyBlock < steps_.end; ++block) {
+        for (Index row = 0; row < bundle.rows; ++row) Exponentiate(bundle, block, row);
+      }
+    }
+    for (Index key = steps_.begin; key < steps_.end; key += kKeyStep) {
       for (const Bundle& bundle : bundles_) AddValues(bundle, key);
-    }
-    for (Index i = 0; i < task_.key_heads * group_; ++i) {
-      FromPairOrder<T>(PartialOf(task_.first_key_head * group_ + i).values(), value_size_);
     }
   }
 
  private:
-  static constexpr int kKeysPerVector = kLanes / kRows;
-  // Keys are visited this many at a time across all heads, which is the order of memory.
-  static constexpr Index kKeyStep = std::max(8, kKeysPerVector);
+  static constexpr Index kPerScoreTerm = kPairedScores ? 2 : 1;
+  static constexpr Index kPerValueTerm = kPairedValues ? 2 : 1;
 
   struct Bundle {
     Index first_head;
@@ -99,45 +129,34 @@ class SplitAttention {
     // From a key's first head to this one, in elements.
     Index key_offset;
     Index value_offset;
+    // `[kRows, query_stride_]` and `[kRows, kSplitKeys]`.
     float* queries;
     float* scores;
   };
 
-  Partial PartialOf(Index head) const { return {partials_ + head * partial_size_}; }
+  Partial PartialOf(Index block, Index head) const {
+    return {partials_ + block * block_stride_ + head * partial_size_};
+  }
 
-  // Lists the keys that the mask shows. Each step takes its keys from `kKeyStep` runs far apart,
-  // so that the steps together read as many sequential streams. Entries past the last key repeat
-  // it, so that whole steps can run.
-  void LocateRows(KeyRange range) {
-    const Index total = range.end - range.begin;
-    Index key_offsets[kSplitKeys];
-    Index value_offsets[kSplitKeys];
-    sequence_.ForEachPage(range, [&](Index first, Index count, Index block, Index row) {
-      for (Index i = 0; i < count; ++i) {
-        key_offsets[first + i] = block * sequence_.k.stride(0) + (row + i) * sequence_.k.stride(1);
-        value_offsets[first + i] =
-            block * sequence_.v.stride(0) + (row + i) * sequence_.v.stride(1);
-      }
-    });
-    float added[kSplitKeys];
-    sequence_.LoadMask(task_.query->index, 0, range, added);
-    const Index position = sequence_.first_position + task_.query->index - range.begin;
-    const Index run = CeilDiv(total, kKeyStep);
-    for (Index step = 0; step < run; ++step) {
-      for (Index key = step; key < total; key += run) {
-        if (added[key] == -kInfinity) continue;
-        std::fill_n(mask_ + count_ * kRows, kRows, added[key]);
-        std::fill_n(distances_ + count_ * kRows, kRows,
-                    static_cast<float>(std::abs(position - key)));
-        keys_[count_] = static_cast<const T*>(sequence_.k.data()) + key_offsets[key];
-        values_[count_++] = static_cast<const T*>(sequence_.v.data()) + value_offsets[key];
-      }
-    }
-    if (count_ == 0) return;
-    std::fill(mask_ + count_ * kRows, std::end(mask_), -kInfinity);
-    std::fill(distances_ + count_ * kRows, std::end(distances_), 0.0F);
-    std::fill(keys_ + count_, std::end(keys_), keys_[count_ - 1]);
-    std::fill(values_ + count_, std::end(values_), values_[count_ - 1]);
+  // Keys outside the query's range get the rows of the nearest inside, so that whole steps can run.
+  void LocateRows() {
+    const Index begin = std::max<Index>(task_.query->keys.begin - first_key_, 0);
+    const Index end = std::min(task_.query->keys.end - first_key_, kSplitKeys);
+    const KeyRange range{first_key_ + begin, first_key_ + end};
+    steps_ = {begin / kKeyStep * kKeyStep, RoundUp(end, kKeyStep)};
+    const auto locate = [&](const Tensor& cache, const T** rows) {
+      sequence_.ForEachPage(range, [&](Index first, Index count, Index block, Index row) {
+        const Index stride = cache.stride(1);
+        const T* page = static_cast<const T*>(cache.data()) + block * cache.stride(0);
+        for (Index i = 0; i < count; ++i) rows[begin + first + i] = page + (row + i) * stride;
+      });
+      std::fill(rows + steps_.begin, rows + begin, rows[begin]);
+      std::fill(rows + end, rows + steps_.end + kKeyStep, rows[end - 1]);
+    };
+    locate(sequence_.k, keys_);
+    locate(sequence_.v, values_);
+    std::fill(mask_ + steps_.begin, mask_ + steps_.end, -kInfinity);
+    sequence_.LoadMask(task_.query->index, 0, range, mask_ + begin);
   }
 
   void Start(Bundle& bundle, Index number, LocalMemory& memory) const {
@@ -148,128 +167,153 @@ class SplitAttention {
               key_head * sequence_.k.stride(2),
               key_head * sequence_.v.stride(2),
               memory.Take<float>(kRows * query_stride_),
-              memory.Take<float>(kRows * kSplitKeys + 16)};
+              memory.Take<float>(kRows * kSplitKeys)};
     std::fill_n(bundle.queries, kRows * query_stride_, 0.0F);
-    const Tensor& q = sequence_.q;
     for (Index row = 0; row < bundle.rows; ++row) {
-      const Index head = bundle.first_head + row;
-      Widen(Address(q, task_.query->index * q.stride(0) + head * q.stride(1)), q.dtype(),
-            q.stride(2), head_size_, bundle.queries + row * query_stride_);
-      ToPairOrder<T>(bundle.queries + row * query_stride_, head_size_);
-      std::fill_n(PartialOf(head).data, partial_size_, 0.0F);
+      LoadQuery<kPairedScores>(sequence_.q, task_.query->index, bundle.first_head + row,
+                               bundle.queries + row * query_stride_);
+    }
+  }
+
+  // Fills `columns_ [Dh, kKeyStep]`.
+  [[gnu::noinline]] void TransposeKeys(const Bundle& bundle, Index first) const {
+    constexpr bool kIsBFloat16 = std::is_same_v<T, BFloat16>;
+    constexpr Index kWidth = kIsBFloat16 ? kPair : kLanes;
+    // The last step looks ahead to the first values.
+    const bool last = first + kKeyStep >= steps_.end;
+    const T* const* upcoming = last ? values_ + steps_.begin : keys_ + first + kKeyStep;
+    const Index upcoming_offset = last ? bundle.value_offset : bundle.key_offset;
+    const auto square = [&](Index key, Index d, Index count) __attribute__((always_inline)) {
+      Vec rows[kLanes];
+      INFINI_UNROLL
+      for (int i = 0; i < kLanes; ++i) {
+        Prefetch(upcoming[key + i], (upcoming_offset + d) * Index{sizeof(T)});
+        const T* from = keys_[first + key + i] + bundle.key_offset + d;
+        if constexpr (kIsBFloat16) {
+          rows[i] = std::bit_cast<Vec>(LoadBitsOf(from, count));
+        } else {
+          rows[i] = count == kLanes ? Load(from) : LoadFirst(from, count);
+        }
+      }
+      Transpose(rows);
+      float* to = columns_ + d / kPerScoreTerm * kKeyStep + key;
+      INFINI_UNROLL
+      for (Index i = 0; i < kLanes; ++i) {
+        if constexpr (kIsBFloat16 && !kPairedScores) {
+          Store(to + 2 * i * kKeyStep, EvenOf(std::bit_cast<BitVec>(rows[i])));
+          Store(to + (2 * i + 1) * kKeyStep, OddOf(std::bit_cast<BitVec>(rows[i])));
+        } else {
+          Store(to + i * kKeyStep, rows[i]);
+        }
+      }
+    };
+    INFINI_NO_UNROLL
+    for (Index key = 0; key < kKeyStep; key += kLanes) {
+      Index d = 0;
+      for (; d + kWidth <= head_size_; d += kWidth) square(key, d, kWidth);
+      if (d < head_size_) square(key, d, head_size_ - d);
     }
   }
 
   [[gnu::noinline]] void Score(const Bundle& bundle, Index first) const {
-    // The last step looks ahead to the first values.
-    const bool last = first + kKeyStep >= count_;
-    const T* const* upcoming = last ? values_ : keys_ + first + kKeyStep;
-    const Index upcoming_offset = last ? bundle.value_offset : bundle.key_offset;
-    for (Index key = 0; key < kKeyStep; key += kKeysPerVector) {
-      const T* const* keys = keys_ + first + key;
-      Vec sums[kLanes] = {};
-      const auto add = [&](int i, Index d, Vec part) __attribute__((always_inline)) {
-        INFINI_UNROLL
-        for (int row = 0; row < kRows; ++row) {
-          sums[i * kRows + row] += part * Load(bundle.queries + row * query_stride_ + d);
-        }
-      };
-      Index d = 0;
-      for (; d + kPair <= head_size_; d += kPair) {
-        INFINI_UNROLL
-        for (int i = 0; i < kKeysPerVector; ++i) {
-          PrefetchPair(upcoming[key + i], upcoming_offset + d);
-          const auto [first_part, second_part] = LoadPair(keys[i] + bundle.key_offset + d);
-          add(i, d, first_part);
-          add(i, d + kLanes, second_part);
-        }
-      }
-      for (; d < head_size_; d += kLanes) {
-        INFINI_UNROLL
-        for (int i = 0; i < kKeysPerVector; ++i) {
-          add(i, d, LoadFirst(keys[i] + bundle.key_offset + d, std::min(kLanes, head_size_ - d)));
-        }
-      }
-      Store(bundle.scores + (first + key) * kRows, SumEach(sums));
-    }
-  }
-
-  // Combines the lanes that belong to the same row.
-  template <int kDistance = kLanes / 2, typename Combine>
-  static Vec AcrossKeys(Vec v, Combine combine) {
-    if constexpr (kDistance < kRows) {
-      return v;
-    } else {
-      return AcrossKeys<kDistance / 2>(combine(v, Shuffle<LaneAcross<kDistance>>(v, v)), combine);
-    }
-  }
-
-  void Exponentiate(const Bundle& bundle) const {
-    Vec slopes{};
-    for (Index lane = 0; lane < kLanes && sequence_.slopes; ++lane) {
-      slopes[lane] = sequence_.Slope(bundle.first_head + std::min(lane % kRows, bundle.rows - 1));
-    }
-    Vec largest = Splat(-kInfinity);
-    for (Index i = 0; i < count_ * kRows; i += kLanes) {
-      const Vec added = Load(mask_ + i) - slopes * Load(distances_ + i);
-      const Vec capped = scoring_.Cap(Load(bundle.scores + i) * scoring_.scale);
-      const Vec score = added == -kInfinity ? added : capped + added;
-      Store(bundle.scores + i, score);
-      largest = Max(score, largest);
-    }
-    largest = AcrossKeys(largest, [](Vec a, Vec b) { return Max(a, b); });
-    const Vec reference = largest == -kInfinity ? Vec{} : largest;
-    Vec total{};
-    for (Index i = 0; i < count_ * kRows; i += kLanes) {
-      const Vec weight = ExpOfSmall(Load(bundle.scores + i) - reference);
-      Store(bundle.scores + i, weight);
-      total += weight;
-    }
-    total = AcrossKeys(total, [](Vec a, Vec b) { return a + b; });
-    for (Index row = 0; row < bundle.rows; ++row) {
-      PartialOf(bundle.first_head + row).reference() = largest[row];
-      PartialOf(bundle.first_head + row).weight() = total[row];
-    }
-  }
-
-  // Whole pairs, or with one vector what is left of the row.
-  template <int kVectors>
-  INFINI_INLINE void AddValueColumns(const Bundle& bundle, Index first, Index d) const {
-    Tile<kRows, kVectors> tile;
+    Tile<kRows, 2, kPairedScores> tile;
     tile.Clear();
-    const Index offset = bundle.value_offset + d;
-    for (Index key = first, end = std::min(count_, first + kKeyStep); key < end; ++key) {
-      const auto add = [&](int v, Vec value) __attribute__((always_inline)) {
+    for (Index d = 0, terms = CeilDiv(head_size_, kPerScoreTerm); d < terms; ++d) {
+      tile.Add(bundle.queries + d, query_stride_, columns_ + d * kKeyStep);
+    }
+    tile.StoreTo(bundle.scores + first, kSplitKeys);
+  }
+
+  // Turns one head's scores into weights, in place.
+  void Exponentiate(const Bundle& bundle, Index block, Index row) const {
+    const Index begin = std::max(block * kKeyBlock, steps_.begin);
+    const Index end = std::min((block + 1) * kKeyBlock, steps_.end);
+    const Index position = sequence_.first_position + task_.query->index - first_key_;
+    const float slope = sequence_.Slope(bundle.first_head + row);
+    const Scoring scoring = scoring_;
+    float* scores = bundle.scores + row * kSplitKeys;
+    Vec most = Splat(-kInfinity);
+    for (Index key = begin; key < end; key += kLanes) {
+      Vec score = scoring.Cap(Load(scores + key) * scoring.scale);
+      if (slope != 0) {
+        score -= slope * Abs(static_cast<float>(position - key) - ToFloats(LaneNumbers()));
+      }
+      const Vec added = Load(mask_ + key);
+      score = added == -kInfinity ? added : score + added;
+      Store(scores + key, score);
+      most = Max(score, most);
+    }
+    const Partial partial = PartialOf(block, bundle.first_head + row);
+    partial.largest() = MaxOfLanes(most);
+    const Vec reference = ReferenceOf(Splat(partial.largest()));
+    Vec total{};
+    for (Index key = begin; key < end; key += kLanes) {
+      const Vec weight = ExpOfSmall(Load(scores + key) - reference);
+      total += weight;
+      kPairedValues ? StoreAs(scores + key / 2, Truncate(RoundWeight(weight) >> 16))
+                    : Store(scores + key, weight);
+    }
+    partial.weight() = SumOfLanes(total);
+  }
+
+  // What one key's values, or two keys', give to a pair of vectors of the sums. Those of a hidden
+  // key count as zeros, since they may be anything.
+  template <bool kIsPlain>
+  INFINI_INLINE std::array<Vec, 2> ValueTerms(Index key, Index offset, Index count) const {
+    const auto shown = [&](Index which) { return kIsPlain || mask_[which] != -kInfinity; };
+    PrefetchPair(values_[key + kKeyStep], offset);
+    if constexpr (kPairedValues) {
+      PrefetchPair(values_[key + 1 + kKeyStep], offset);
+      const BitVec a = shown(key) ? LoadBitsOf(values_[key] + offset, count) : BitVec{};
+      const BitVec b = shown(key + 1) ? LoadBitsOf(values_[key + 1] + offset, count) : BitVec{};
+      return {std::bit_cast<Vec>((a & 0xffffU) | (b << 16)),
+              std::bit_cast<Vec>((a >> 16) | (b & 0xffff0000U))};
+    } else {
+      return shown(key) ? LoadPairOf(values_[key] + offset, count) : std::array<Vec, 2>{};
+    }
+  }
+
+  // `kIsPlain` if the pairs are whole and no key is hidden.
+  template <int kPairs, bool kIsPlain>
+  INFINI_INLINE void AddValueColumns(const Bundle& bundle, Index first, Index d) const {
+    float* totals = PartialOf(first / kKeyBlock, bundle.first_head).values() + d;
+    const Index stride = partial_size_;
+    const Index rows = bundle.rows;
+    const Index earlier_rows = first == steps_.begin || first % kKeyBlock == 0 ? 0 : rows;
+    Tile<kRows, 2 * kPairs> tile;
+    tile.ForEach([=](Vec& sum, Index row, Index column) {
+      sum = row < earlier_rows ? Load(totals + row * stride + column) : Vec{};
+    });
+    const Index count = kIsPlain ? kPair : value_size_ - d;
+    for (Index key = first; key < first + kKeyStep; key += kPerValueTerm) {
+      INFINI_UNROLL
+      for (int pair = 0; pair < kPairs; ++pair) {
+        const auto terms = ValueTerms<kIsPlain>(key, bundle.value_offset + d + pair * kPair, count);
         INFINI_UNROLL
         for (int row = 0; row < kRows; ++row) {
-          tile.sums[row][v] += bundle.scores[key * kRows + row] * value;
+          const Vec weight = SplatBits(bundle.scores + row * kSplitKeys + key / kPerValueTerm);
+          Vec* sums = &tile.sums[row][2 * pair];
+          sums[0] = AddTerms<kPairedValues>(sums[0], terms[0], weight);
+          sums[1] = AddTerms<kPairedValues>(sums[1], terms[1], weight);
         }
-      };
-      if (kVectors == 1)
-        add(0, LoadFirst(values_[key] + offset, std::min(kLanes, value_size_ - d)));
-      INFINI_UNROLL
-      for (int v = 0; v + 1 < kVectors; v += 2) {
-        PrefetchPair(values_[key + kKeyStep], offset + v * kLanes);
-        const auto [first_part, second_part] = LoadPair(values_[key] + offset + v * kLanes);
-        add(v, first_part);
-        add(v + 1, second_part);
       }
     }
-    tile.ForEach([&](Vec& sum, Index row, Index column) {
-      if (row >= bundle.rows) return;
-      float* total = PartialOf(bundle.first_head + row).values() + d + column;
-      Store(total, Load(total) + sum);
+    tile.ForEach([=](Vec& sum, Index row, Index column) {
+      if (row < rows) Store(totals + row * stride + column, sum);
     });
   }
 
   [[gnu::noinline]] void AddValues(const Bundle& bundle, Index first) const {
-    constexpr int kVectors = std::min(4, kRegisters / 2 / kRows);
+    constexpr int kPairs = std::min(2, kRegisters / 4 / kRows);
+    const IntVec hidden =
+        (Load(mask_ + first) == -kInfinity) | (Load(mask_ + first + kLanes) == -kInfinity);
+    const Index plain = LaneBits(hidden) == 0 ? value_size_ : 0;
     Index d = 0;
-    for (; d + kVectors * kLanes <= value_size_; d += kVectors * kLanes) {
-      AddValueColumns<kVectors>(bundle, first, d);
+    for (; d + kPairs * kPair <= plain; d += kPairs * kPair) {
+      AddValueColumns<kPairs, true>(bundle, first, d);
     }
-    for (; d + kPair <= value_size_; d += kPair) AddValueColumns<2>(bundle, first, d);
-    for (; d < value_size_; d += kLanes) AddValueColumns<1>(bundle, first, d);
+    for (; d + kPair <= plain; d += kPair) AddValueColumns<1, true>(bundle, first, d);
+    for (; d < value_size_; d += kPair) AddValueColumns<1, false>(bundle, first, d);
   }
 
   const Task& task_;
@@ -281,48 +325,49 @@ class SplitAttention {
   Index value_size_;
   Index query_stride_;
   Index partial_size_;
+  Index block_stride_;
   float* partials_;
-  Index count_ = 0;
+  // Of the split. Keys below are counted from it.
+  Index first_key_;
+  KeyRange steps_{};
+  float* columns_;
   std::span<Bundle> bundles_;
-  // Laid out as scores are.
-  float mask_[kSplitKeys * kRows];
-  float distances_[kSplitKeys * kRows];
-  const T* keys_[kSplitKeys];
+  float mask_[kSplitKeys];
+  const T* keys_[kSplitKeys + kKeyStep];
   const T* values_[kSplitKeys + kKeyStep];
 };
 
+template <typename T, bool kPairedScores, bool kPairedValues>
 void RunTask(const Task& task, const Scoring& scoring, float* partials) {
   LocalMemory memory;
-  const Sequence& sequence = *task.query->sequence;
-  rt::VisitFloat(sequence.k.dtype(), [&]<typename T>(T) {
-    if (sequence.group() == 1) return SplitAttention<T, 1>(task, scoring, partials, memory).Run();
-    if (sequence.group() == 2) return SplitAttention<T, 2>(task, scoring, partials, memory).Run();
-    SplitAttention<T, kMostRows>(task, scoring, partials, memory).Run();
-  });
+  const auto run = [&]<int kRows>() {
+    SplitAttention<T, kPairedScores, kPairedValues, kRows>(task, scoring, partials, memory).Run();
+  };
+  const Index group = task.query->sequence->group();
+  if (group == 1) return run.template operator()<1>();
+  if (group == 2) return run.template operator()<2>();
+  if (group % 3 == 0 && group % kMostRows != 0) return run.template operator()<3>();
+  run.template operator()<kMostRows>();
 }
 
-void Merge(const Query& query, Index head, float* partials, float* values) {
+void MergeBlocks(const Query& query, Index head, float* partials, float* values) {
   const Sequence& sequence = *query.sequence;
-  const Index size = Extent(sequence.out, 2);
-  const auto partial = [&](Index split) {
-    const Index number = query.first_partial + split * Extent(sequence.q, 1) + head;
-    return Partial{partials + number * Partial::Size(sequence)};
-  };
-  float largest = -kInfinity;
-  for (Index split = 0; split < query.splits(); ++split) {
-    largest = std::max(largest, partial(split).reference());
-  }
-  float weight = 0;
+  const Index size = Partial::Size(sequence) - Partial::kHeader;
+  Vec largest = Splat(-kInfinity);
+  Vec weight{};
   std::fill_n(values, size, 0.0F);
-  for (Index split = 0; split < query.splits(); ++split) {
-    const Partial part = partial(split);
-    const Vec factor = Exp(Splat(largest == -kInfinity ? 0 : part.reference() - largest));
-    weight += factor[0] * part.weight();
-    ForEachVector(size, [=](Index i, auto lanes) {
-      lanes.Store(values + i, lanes.Load(values + i) + factor * Load(part.values() + i));
-    });
+  for (Index block = 0; block < query.blocks(); ++block) {
+    const Index number = query.first_partial + block * Extent(sequence.q, 1) + head;
+    const Partial part{partials + number * Partial::Size(sequence)};
+    const Merge merge = Merge::Of(largest, Splat(part.largest()));
+    largest = merge.largest;
+    weight = merge.Sum(weight, Splat(part.weight()));
+    for (Index i = 0; i < size; i += kLanes) {
+      Store(values + i, merge.Sum(Load(values + i), Load(part.values() + i)));
+    }
   }
-  sequence.Finish(query.index, head, values, weight, largest);
+  if (sequence.v.dtype() == DataType::kBFloat16) FromPairOrder<BFloat16>(values, size);
+  sequence.Finish(query.index, head, values, weight[0], largest[0]);
 }
 
 }  // namespace
@@ -332,9 +377,11 @@ void AttendInSplits(std::span<const Sequence* const> sequences, const Scoring& s
   const Index heads = Extent(model.q, 1);
   std::vector<Query> queries;
   Index splits = 0;
+  Index blocks = 0;
   for (const Sequence* sequence : sequences) {
     for (Index i = 0; i < sequence->queries(); ++i) {
-      queries.push_back({sequence, i, sequence->Visible(i, scoring), splits * heads});
+      queries.push_back({sequence, i, sequence->Visible(i, scoring), blocks * heads});
+      blocks += queries.back().blocks();
       splits += queries.back().splits();
     }
   }
@@ -350,13 +397,25 @@ void AttendInSplits(std::span<const Sequence* const> sequences, const Scoring& s
     }
   }
   LocalMemory shared;
-  auto* partials = shared.Take<float>(splits * heads * Partial::Size(model));
-  ParallelChunks(std::ssize(tasks), [&](Index task) { RunTask(tasks[task], scoring, partials); });
-  const Index cost = (splits / std::ssize(queries) + 1) * Partial::Size(model);
+  auto* partials = shared.Take<float>(blocks * heads * Partial::Size(model));
+  ParallelChunks(std::ssize(tasks), [&](Index task) {
+    VisitPairing(model, scoring, [&]<bool kPairedScores, bool kPairedValues>() {
+      const auto run = [&]<typename T>(T) {
+        RunTask<T, kPairedScores, kPairedValues>(tasks[task], scoring, partials);
+      };
+      if constexpr (kPairedScores) {
+        run(BFloat16());
+      } else {
+        rt::VisitFloat(model.k.dtype(), run);
+      }
+    });
+  });
+  const Index cost = (blocks / std::ssize(queries) + 1) * Partial::Size(model);
   ParallelFor(std::ssize(queries) * heads, cost, [&](Index begin, Index end) {
     LocalMemory memory;
-    auto* values = memory.Take<float>(Extent(model.out, 2));
-    for (Index i = begin; i < end; ++i) Merge(queries[i / heads], i % heads, partials, values);
+    auto* values = memory.Take<float>(Partial::Size(model));
+    for (Index i = begin; i < end; ++i)
+      MergeBlocks(queries[i / heads], i % heads, partials, values);
   });
 }
 

@@ -5,8 +5,9 @@
 #include <algorithm>
 #include <vector>
 
-#include "backends/cpu/kernels/attention.h"
+#include "backends/cpu/kernels/attention_recurrence.h"
 #include "backends/cpu/kernels/matrix.h"
+#include "backends/cpu/kernels/pairs.h"
 #include "backends/cpu/kernels/reductions.h"
 #include "backends/cpu/kernels/tile.h"
 #include "backends/cpu/thread_pool.h"
@@ -18,13 +19,12 @@ constexpr int kTileRows = kRegisters == 32 ? 8 : 4;
 constexpr int kTileVectors = 3;
 constexpr Index kPanelWidth = kTileVectors * kLanes;
 // Rows that share one widened copy of each key block.
-constexpr Index kMostRows = 192;
-constexpr Index kKeyBlock = 64;
+constexpr Index kMostRows = 384;
+// A panel takes the keys of a block from and to a multiple of this.
+constexpr Index kKeyStep = std::max<Index>(kLanes, kTileRows);
 // Widened keys are stored in slices of the head this long, so that their stride is a constant.
 constexpr Index kSlice = 128;
 constexpr Index kSliceStride = kSlice + 16;
-
-using ScoreTile = Tile<kTileRows, kTileVectors>;
 
 // Rows of one key head. Row `r` is query `r / group`, under query head `r % group` of the group.
 struct Task {
@@ -41,7 +41,7 @@ struct Panel {
   // Keys that any row sees, and that every row sees.
   KeyRange any;
   KeyRange every;
-  // `[Dh, kPanelWidth]`, already scaled, and `[Dv, kPanelWidth]`.
+  // `[Dh, kPanelWidth]` and `[Dv, kPanelWidth]`.
   float* queries;
   float* sums;
   alignas(kCacheLine) float largest[kPanelWidth];
@@ -51,24 +51,30 @@ struct Panel {
   alignas(kCacheLine) float query_offset[kPanelWidth];
 };
 
+// With paired scores, an f32 of the queries and keys is two neighbours in the head. With paired
+// values, one of the weights and values is two neighbouring keys.
+template <bool kPairedScores, bool kPairedValues>
 class TiledAttention {
+  static constexpr Index kPerScoreTerm = kPairedScores ? 2 : 1;
+  static constexpr Index kPerValueTerm = kPairedValues ? 2 : 1;
+
  public:
   TiledAttention(const Task& task, const Scoring& scoring, LocalMemory& memory)
       : task_(task),
         sequence_(*task.sequence),
         scoring_(scoring),
         group_(sequence_.group()),
-        head_size_(Extent(sequence_.q, 2)),
+        head_size_(CeilDiv(Extent(sequence_.q, 2), kPerScoreTerm)),
         value_size_(Extent(sequence_.out, 2)),
         value_stride_(RoundUp(value_size_, kCacheLine / 2) + kCacheLine / 4),
         scores_(memory.Take<float>(kKeyBlock * kPanelWidth)),
         mask_(memory.Take<float>(sequence_.mask ? kKeyBlock * kPanelWidth : 0)),
         rows_(memory.Take<float>(kPanelWidth * std::max({head_size_, value_size_, kKeyBlock}))),
         keys_(memory.Take<float>(CeilDiv(head_size_, kSlice) * kKeyBlock * kSliceStride)),
-        values_(memory.Take<float>(kKeyBlock * value_stride_)),
+        values_(memory.Take<float>(kKeyBlock / kPerValueTerm * value_stride_)),
         panels_(memory.Take<Panel>(CeilDiv(task.rows, kPanelWidth)),
                 CeilDiv(task.rows, kPanelWidth)) {
-    for (Index key = 0; key < kKeyBlock; ++key) {
+    for (Index key = 0; key < kKeyBlock / kPerValueTerm; ++key) {
       std::fill(values_ + key * value_stride_ + value_size_, values_ + (key + 1) * value_stride_,
                 0);
     }
@@ -80,13 +86,17 @@ class TiledAttention {
   }
 
   void Run() {
-    const Index end = panels_.back().any.end;
-    for (Index begin = panels_.front().any.begin; begin < end; begin += kKeyBlock) {
-      const KeyRange block{begin, std::min(end, begin + kKeyBlock)};
-      LoadBlock(block);
+    const KeyRange seen{panels_.front().any.begin, panels_.back().any.end};
+    for (Index start = seen.begin / kKeyBlock * kKeyBlock; start < seen.end; start += kKeyBlock) {
+      const auto within = [start](KeyRange range) {
+        return KeyRange{std::max<Index>(range.begin - start, 0),
+                        std::min(range.end - start, kKeyBlock)};
+      };
+      LoadBlock(start, within(seen));
       for (Panel& panel : panels_) {
-        const Index count = std::min(block.end, panel.any.end) - begin;
-        if (count > 0 && panel.any.begin < block.end) AddBlock(panel, begin, count);
+        const auto [begin, end] = within(panel.any);
+        const Index first = begin / kKeyStep * kKeyStep;
+        if (begin < end) AddBlock(panel, start + first, end - first);
       }
     }
     for (const Panel& panel : panels_) Finish(panel);
@@ -111,22 +121,17 @@ class TiledAttention {
              {}};
     std::fill_n(panel.sums, sum_count, 0.0F);
     std::fill_n(panel.largest, kPanelWidth, -kInfinity);
-    const Tensor& q = sequence_.q;
     for (Index lane = 0; lane < rows; ++lane) {
       const Index query = (first_row + lane) / group_;
       const Index head = HeadOf(first_row + lane);
       const Index query_offset = query - first_row / group_;
       panel.slope[lane] = sequence_.Slope(head);
       panel.query_offset[lane] = static_cast<float>(query_offset);
-      Widen(Address(q, query * q.stride(0) + head * q.stride(1)), q.dtype(), q.stride(2),
-            head_size_, rows_ + lane * head_size_);
+      LoadQuery<kPairedScores>(sequence_.q, query, head, rows_ + lane * head_size_);
     }
     std::fill(rows_ + rows * head_size_, rows_ + kPanelWidth * head_size_, 0.0F);
     WidenMatrix(Matrix::Of(rows_, kPanelWidth, head_size_, head_size_).T(), panel.queries,
                 kPanelWidth);
-    for (Index i = 0; i < head_size_ * kPanelWidth; i += kLanes) {
-      Store(panel.queries + i, Load(panel.queries + i) * scoring_.scale);
-    }
   }
 
   Matrix Page(const Tensor& cache, Index count, Index block, Index row) const {
@@ -136,47 +141,87 @@ class TiledAttention {
             Extent(cache, 3),       cache.stride(1), cache.stride(3)};
   }
 
-  void LoadBlock(KeyRange range) {
-    const Index count = range.end - range.begin;
+  static void LoadKeys(const Matrix& from, float* to, Index stride) {
+    if constexpr (!kPairedScores) return WidenMatrix(from, to, stride);
+    for (Index row = 0; row < from.rows; ++row, to += stride) {
+      if (from.columns % 2 != 0) to[from.columns / 2] = 0;
+      CopyElements(from.At(row, 0), from.column_stride, to, 1, from.columns, sizeof(BFloat16));
+    }
+  }
+
+  // Puts each row of bf16 values in its half of the lanes of a row of `values_`.
+  void InterleaveValues(const Matrix& page, Index first) const {
+    for (Index key = first; key < first + page.rows; ++key) {
+      const auto* from = reinterpret_cast<const BFloat16*>(page.At(key - first, 0));
+      if (page.column_stride != 1) {
+        CopyElements(from, page.column_stride, rows_, 1, value_size_, sizeof(BFloat16));
+        from = reinterpret_cast<const BFloat16*>(rows_);
+      }
+      float* to = values_ + key / 2 * value_stride_;
+      ForEachVector(value_size_, [=](Index d, auto lanes) {
+        const auto bits = std::bit_cast<BitVec>(lanes.Load(from + d));
+        StoreAs(to + d, key % 2 == 0 ? bits >> 16 : bits | LoadAs<BitVec>(to + d));
+      });
+    }
+  }
+
+  // The `wanted` keys of the block at `start`, with zeros around them to whole steps.
+  void LoadBlock(Index start, KeyRange wanted) {
+    const Index first = wanted.begin / kKeyStep * kKeyStep;
+    const KeyRange range{start + wanted.begin, start + wanted.end};
     for (Index d = 0; d < head_size_; d += kSlice) {
       float* slice = keys_ + d / kSlice * kKeyBlock * kSliceStride;
       sequence_.ForEachPage(range, [&](Index i, Index length, Index block, Index row) {
         const Matrix page = Page(sequence_.k, length, block, row);
-        WidenMatrix(page.Block(0, d, length, std::min(kSlice, head_size_ - d)),
-                    slice + i * kSliceStride, kSliceStride);
+        const Index width = std::min(kSlice * kPerScoreTerm, page.columns - d * kPerScoreTerm);
+        LoadKeys(page.Block(0, d * kPerScoreTerm, length, width),
+                 slice + (wanted.begin + i) * kSliceStride, kSliceStride);
       });
-      std::fill(slice + count * kSliceStride, slice + RoundUp(count, kTileRows) * kSliceStride, 0);
+      std::fill(slice + first * kSliceStride, slice + wanted.begin * kSliceStride, 0);
+      std::fill(slice + wanted.end * kSliceStride,
+                slice + RoundUp(wanted.end, kTileRows) * kSliceStride, 0);
     }
+    std::fill(values_ + first / kPerValueTerm * value_stride_,
+              values_ + CeilDiv(wanted.begin, kPerValueTerm) * value_stride_, 0);
     sequence_.ForEachPage(range, [&](Index i, Index length, Index block, Index row) {
-      WidenMatrix(Page(sequence_.v, length, block, row), values_ + i * value_stride_,
-                  value_stride_);
+      const Matrix page = Page(sequence_.v, length, block, row);
+      if constexpr (kPairedValues) return InterleaveValues(page, wanted.begin + i);
+      WidenMatrix(page, values_ + (wanted.begin + i) * value_stride_, value_stride_);
     });
   }
 
+  // Adds `count` keys of the loaded block. No row of the panel sees any other.
   void AddBlock(Panel& panel, Index first_key, Index count) {
     if (sequence_.mask && !LoadMask(panel, first_key, count)) return;
-    Score(panel, count);
+    const Index skipped = first_key % kKeyBlock;
+    Score(panel, keys_ + skipped * kSliceStride, count);
     if (sequence_.mask) ApplyMask(count);
     const bool clipped = first_key < panel.every.begin || first_key + count > panel.every.end;
     if (clipped || scoring_.softcap > 0 || sequence_.slopes) Adjust(panel, first_key, count);
-    const bool masked = clipped || sequence_.mask;
-    alignas(kCacheLine) float decay[kPanelWidth];
-    Exponentiate(panel, count, decay);
-    if (masked && !ValuesAreFinite(count)) return AddValuesExactly(panel, count, decay);
-    AddValues(panel, count, decay);
+    const Index padded = RoundUp(count, kKeyStep);
+    std::fill(scores_ + count * kPanelWidth, scores_ + padded * kPanelWidth, -kInfinity);
+    Merge merges[kTileVectors];
+    Exponentiate(panel, padded, merges);
+
+    const float* values = values_ + skipped / kPerValueTerm * value_stride_;
+    const Index terms = CeilDiv(count, kPerValueTerm);
+    const bool masked = clipped || sequence_.mask || count % kPerValueTerm != 0;
+    if (masked && !AreFinite(values, terms)) return AddValuesExactly(panel, values, terms, merges);
+    AddValues(panel, values, terms, merges);
   }
 
-  [[gnu::noinline]] void Score(const Panel& panel, Index count) const {
+  [[gnu::noinline]] void Score(const Panel& panel, const float* first, Index count) const {
     for (Index key = 0; key < count; key += kTileRows) {
-      ScoreTile tile;
+      Tile<kTileRows, kTileVectors, kPairedScores> tile;
       tile.Clear();
       for (Index start = 0; start < head_size_; start += kSlice) {
-        const float* keys = keys_ + (start / kSlice * kKeyBlock + key) * kSliceStride;
+        const float* keys = first + (start / kSlice * kKeyBlock + key) * kSliceStride;
         const float* queries = panel.queries + start * kPanelWidth;
         for (Index d = 0, length = std::min(kSlice, head_size_ - start); d < length; ++d) {
           tile.Add(keys + d, kSliceStride, queries + d * kPanelWidth);
         }
       }
+      tile.ForEach([scale = scoring_.scale](Vec& sum, Index, Index) { sum *= scale; });
       tile.StoreTo(scores_ + key * kPanelWidth, kPanelWidth);
     }
   }
@@ -226,65 +271,101 @@ class TiledAttention {
     }
   }
 
-  // Turns scores into weights. `decay` gets the factor by which earlier blocks now count less.
-  [[gnu::noinline]] void Exponentiate(Panel& panel, Index count, float* decay) const {
+  // Turns scores into weights, in place.
+  [[gnu::noinline]] void Exponentiate(Panel& panel, Index count, Merge* merges) const {
     float* const scores = scores_;
-    Tile<1, kTileVectors> largest;
-    largest.LoadFrom(panel.largest, 0);
-    for (Index key = 0; key < count; ++key) {
-      largest.ForEach([=](Vec& most, Index, Index lane) {
-        most = Max(Load(scores + key * kPanelWidth + lane), most);
+    Tile<2, kTileVectors> largest;
+    largest.ForEach([](Vec& most, Index, Index) { most = Splat(-kInfinity); });
+    for (Index key = 0; key < count; key += 2) {
+      largest.ForEach([=](Vec& most, Index row, Index lane) {
+        most = Max(Load(scores + (key + row) * kPanelWidth + lane), most);
       });
     }
-    largest.ForEach([&](Vec& most, Index, Index lane) {
-      const Vec reference = most == -kInfinity ? Vec{} : most;
-      const Vec factor = Exp(Load(panel.largest + lane) - reference);
-      Vec total{};
-      for (Index key = 0; key < count; ++key) {
-        float* score = scores + key * kPanelWidth + lane;
-        const Vec weight = ExpOfSmall(Load(score) - reference);
-        Store(score, weight);
-        total += weight;
-      }
-      Store(decay + lane, factor);
-      Store(panel.largest + lane, most);
-      Store(panel.weight + lane, Load(panel.weight + lane) * factor + total);
-    });
+    INFINI_NO_UNROLL
+    for (int v = 0; v < kTileVectors; ++v) {
+      const Index lane = v * kLanes;
+      const Vec most = Max(largest.sums[0][v], largest.sums[1][v]);
+      const Vec total = WeighColumn(scores + lane, count, ReferenceOf(most));
+      const Merge& merge = merges[v] = Merge::Of(Load(panel.largest + lane), most);
+      Store(panel.largest + lane, merge.largest);
+      Store(panel.weight + lane, merge.Sum(Load(panel.weight + lane), total));
+    }
   }
 
-  [[gnu::noinline]] void AddValues(const Panel& panel, Index count, const float* decay) const {
+  // Gives the sum of the weights, in the order of `SumOfLanes` over vectors of keys.
+  INFINI_INLINE static Vec WeighColumn(float* scores, Index count, Vec reference) {
+    Vec totals[kLanes] = {};
+    for (Index first = 0; first < count; first += kLanes) {
+      INFINI_UNROLL
+      for (int i = 0; i < kLanes; i += 2) {
+        float* score = scores + (first + i) * kPanelWidth;
+        const Vec even = ExpOfSmall(Load(score) - reference);
+        const Vec odd = ExpOfSmall(Load(score + kPanelWidth) - reference);
+        totals[i] += even;
+        totals[i + 1] += odd;
+        if constexpr (kPairedValues) {
+          StoreAs(score, (RoundWeight(even) >> 16) | (RoundWeight(odd) & 0xffff0000U));
+        } else {
+          Store(score, even);
+          Store(score + kPanelWidth, odd);
+        }
+      }
+    }
+    INFINI_UNROLL
+    for (int distance = kLanes / 2; distance > 0; distance /= 2) {
+      INFINI_UNROLL
+      for (int i = 0; i < distance; ++i) totals[i] += totals[i + distance];
+    }
+    return totals[0];
+  }
+
+  [[gnu::noinline]] void AddValues(const Panel& panel, const float* values, Index terms,
+                                   const Merge* merges) const {
     for (Index d = 0; d < value_size_; d += kTileRows) {
       float* sums = panel.sums + d * kPanelWidth;
-      ScoreTile tile;
+      Tile<kTileRows, kTileVectors, kPairedValues> tile;
       tile.Clear();
-      for (Index key = 0; key < count; ++key) {
-        tile.Add(values_ + key * value_stride_ + d, 1, scores_ + key * kPanelWidth);
+      for (Index term = 0; term < terms; ++term) {
+        tile.Add(values + term * value_stride_ + d, 1,
+                 scores_ + term * kPerValueTerm * kPanelWidth);
       }
       tile.ForEach([=](Vec& sum, Index row, Index lane) {
-        sum += Load(sums + row * kPanelWidth + lane) * Load(decay + lane);
+        sum = merges[lane / kLanes].Sum(Load(sums + row * kPanelWidth + lane), sum);
       });
       tile.StoreTo(sums, kPanelWidth);
     }
   }
 
   // Zero times infinity is NaN, so a non-finite value must be kept from the rows it is hidden from.
-  void AddValuesExactly(const Panel& panel, Index count, const float* decay) const {
+  void AddValuesExactly(const Panel& panel, const float* values, Index terms,
+                        const Merge* merges) const {
+    const auto counted = [](BitVec weights, std::uint32_t part) {
+      return (weights & part) != 0 ? BitVec{} + part : BitVec{};
+    };
     for (Index d = 0; d < value_size_; ++d) {
       for (Index lane = 0; lane < kPanelWidth; lane += kLanes) {
-        Vec sum = Load(panel.sums + d * kPanelWidth + lane) * Load(decay + lane);
-        for (Index key = 0; key < count; ++key) {
-          const Vec weight = Load(scores_ + key * kPanelWidth + lane);
-          sum += weight == 0 ? Vec{} : weight * values_[key * value_stride_ + d];
+        Vec sum{};
+        for (Index term = 0; term < terms; ++term) {
+          const auto weights = LoadAs<BitVec>(scores_ + term * kPerValueTerm * kPanelWidth + lane);
+          const BitVec kept = kPairedValues
+                                  ? counted(weights, 0xffffU) | counted(weights, 0xffff0000U)
+                                  : counted(weights, 0xffffffffU);
+          const BitVec value = kept & LoadAs<std::uint32_t>(values + term * value_stride_ + d);
+          sum =
+              AddTerms<kPairedValues>(sum, std::bit_cast<Vec>(value), std::bit_cast<Vec>(weights));
         }
-        Store(panel.sums + d * kPanelWidth + lane, sum);
+        float* total = panel.sums + d * kPanelWidth + lane;
+        Store(total, merges[lane / kLanes].Sum(Load(total), sum));
       }
     }
   }
 
-  bool ValuesAreFinite(Index count) const {
-    const float* values = values_;
-    return SumOver(count * value_stride_,
-                   [=](Index i, auto lanes) { return lanes.Load(values + i) * 0; }) == 0;
+  bool AreFinite(const float* values, Index terms) const {
+    return SumOver(terms * value_stride_, [=](Index i, auto lanes) {
+             const auto bits = std::bit_cast<BitVec>(lanes.Load(values + i));
+             return kPairedValues ? EvenOf(bits) * 0 + OddOf(bits) * 0
+                                  : std::bit_cast<Vec>(bits) * 0;
+           }) == 0;
   }
 
   void Finish(const Panel& panel) const {
@@ -334,7 +415,9 @@ void AttendInTiles(std::span<const Sequence* const> sequences, const Scoring& sc
   }
   ParallelChunks(static_cast<Index>(tasks.size()), [&](Index task) {
     LocalMemory memory;
-    TiledAttention(tasks[task], scoring, memory).Run();
+    VisitPairing(*tasks[task].sequence, scoring, [&]<bool kPairedScores, bool kPairedValues>() {
+      TiledAttention<kPairedScores, kPairedValues>(tasks[task], scoring, memory).Run();
+    });
   });
 }
 

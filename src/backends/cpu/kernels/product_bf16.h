@@ -10,20 +10,7 @@ namespace infini::cpu {
 // False, with nothing done, where the instruction is absent or would not pay.
 bool MultiplyAsPairs(const Product& product);
 
-#ifdef __AVX512BF16__
 template <int kRows, int kVectors>
-struct PairTile : Tile<kRows, kVectors> {
-  INFINI_INLINE void Add(const float* scalars, Index stride, const float* vectors) {
-    this->ForEach([=](Vec& sum, Index row, Index column) {
-      const BitVec pair = BitVec{} + LoadAs<std::uint32_t>(scalars + row * stride);
-      sum =
-          _mm512_dpbf16_ps(sum, std::bit_cast<__m512bh>(pair), LoadAs<__m512bh>(vectors + column));
-    });
-  }
-};
-#else
-template <int kRows, int kVectors>
-using PairTile = Tile<kRows, kVectors>;
-#endif
+using PairTile = Tile<kRows, kVectors, kHasPairProducts>;
 
 }  // namespace infini::cpu

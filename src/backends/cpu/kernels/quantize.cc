@@ -3,11 +3,8 @@
 #include <algorithm>
 
 #include "backends/cpu/kernels/quantized_layout.h"
-#include "backends/cpu/kernels/registration.h"
 #include "backends/cpu/kernels/transpose.h"
 #include "backends/cpu/thread_pool.h"
-#include "ops/args/primitive_quantize.h"
-#include "ops/args/primitive_quantized_embedding.h"
 
 namespace infini::cpu {
 namespace {
@@ -87,21 +84,6 @@ void PackStrip(const Tensor& weight, Index first_row, char* group) {
   }
 }
 
-Index StripBytes(const Tensor& packed) {
-  return Extent(packed, 1) / Index{ops::detail::kQuantizedBlockRows} * kLanes;
-}
-
-void Quantize(const ops::PrimitiveQuantizeArgs& args, rt::Launch& /*launch*/) {
-  const Index strip_bytes = StripBytes(args.packed);
-  ParallelFor(Count(args.packed) / strip_bytes, 8 * strip_bytes, [&](Index begin, Index end) {
-    VisitBits(args.bits, [&]<int kBits>() {
-      for (Index strip = begin; strip < end; ++strip) {
-        PackStrip<kBits>(args.weight, strip * kLanes, Address(args.packed, strip * strip_bytes));
-      }
-    });
-  });
-}
-
 template <int kBits>
 void UnpackRow(const char* group, Index lane, Index depth, float* to) {
   using Group = PackedGroup<kBits>;
@@ -118,24 +100,24 @@ void UnpackRow(const char* group, Index lane, Index depth, float* to) {
   }
 }
 
-void QuantizedEmbedding(const ops::PrimitiveQuantizedEmbeddingArgs& args, rt::Launch& /*launch*/) {
-  const Tensor& out = args.out;
-  const Index depth = Extent(out, 1);
-  ParallelFor(Extent(out, 0), 4 * depth, [&](Index begin, Index end) {
-    LocalMemory memory;
-    auto* values = memory.Take<float>(RoundUp(depth, kGroupSize));
-    for (Index i = begin; i < end; ++i) {
-      const Index row = IndexAt(args.input, i);
-      const char* strip = Address(args.packed, row / kLanes * StripBytes(args.packed));
-      VisitBits(args.bits,
-                [&]<int kBits>() { UnpackRow<kBits>(strip, row % kLanes, depth, values); });
-      Narrow(values, depth, Address(out, i * out.stride(0)), out.dtype(), out.stride(1));
-    }
+}  // namespace
+
+void PackIntegers(const Tensor& weight, WeightFormat format, const Tensor& packed) {
+  VisitBits(format, [&]<int kBits>() {
+    const Index bytes = GroupCount(weight) * PackedGroup<kBits>::kBytes;
+    ParallelFor(Count(packed) / bytes, 8 * bytes, [&](Index begin, Index end) {
+      for (Index strip = begin; strip < end; ++strip) {
+        PackStrip<kBits>(weight, strip * kLanes, Address(packed, strip * bytes));
+      }
+    });
   });
 }
 
-const Registration<Quantize> kQuantize;
-const Registration<QuantizedEmbedding> kQuantizedEmbedding;
+void UnpackIntegers(const Tensor& packed, WeightFormat format, Index row, Index groups, float* to) {
+  VisitBits(format, [&]<int kBits>() {
+    const char* strip = Address(packed, row / kLanes * groups * PackedGroup<kBits>::kBytes);
+    UnpackRow<kBits>(strip, row % kLanes, groups * kGroupSize, to);
+  });
+}
 
-}  // namespace
 }  // namespace infini::cpu

@@ -3,14 +3,10 @@
 // A weight is `scale * (code - kZero)`.
 #pragma once
 
-#include <algorithm>
-
-#include "backends/cpu/kernels/rows.h"
-#include "ops/quantized.h"
+#include "backends/cpu/kernels/packed.h"
 
 namespace infini::cpu {
 
-inline constexpr Index kGroupSize = ops::detail::kQuantizedGroupSize;
 // A quad is four neighbouring columns, a byte each: what one lane of a dot product takes.
 inline constexpr int kQuads = kGroupSize / 4;
 
@@ -60,9 +56,9 @@ struct PackedGroup {
 };
 
 template <typename Body>
-void VisitBits(Index bits, const Body& body) {
-  if (bits == 4) return body.template operator()<4>();
-  if (bits == 6) return body.template operator()<6>();
+void VisitBits(WeightFormat format, const Body& body) {
+  if (format == WeightFormat::kInt4) return body.template operator()<4>();
+  if (format == WeightFormat::kInt6) return body.template operator()<6>();
   body.template operator()<8>();
 }
 
@@ -71,14 +67,5 @@ inline constexpr float kRounder = 0x1.8p23F;
 
 // As integers, magnitudes keep their order and NaN is the largest.
 INFINI_INLINE IntVec MagnitudeBits(Vec v) { return std::bit_cast<IntVec>(Abs(v)); }
-
-// The part of a row of a float matrix that starts at `column`, as `count` f32 values. Zeros follow
-// the end of the row.
-inline void WidenPart(const Tensor& matrix, Index row, Index column, Index count, float* to) {
-  const Index present = std::min(count, Extent(matrix, 1) - column);
-  Widen(Address(matrix, row * matrix.stride(0) + column * matrix.stride(1)), matrix.dtype(),
-        matrix.stride(1), present, to);
-  std::fill(to + present, to + count, 0.0F);
-}
 
 }  // namespace infini::cpu

@@ -8,10 +8,8 @@
 
 #include "backends/cpu/kernels/lookahead.h"
 #include "backends/cpu/kernels/quantized_dot.h"
-#include "backends/cpu/kernels/registration.h"
 #include "backends/cpu/kernels/transpose.h"
 #include "backends/cpu/thread_pool.h"
-#include "ops/args/primitive_quantized_linear.h"
 
 namespace infini::cpu {
 namespace {
@@ -67,7 +65,7 @@ void RoundGroups(const float* from, Index count, int excess, InputGroup* to, Ind
 
 // Rounds the rows of one tile to `to [groups, height]`. Rows past the end are zeros.
 void RoundTile(const Tensor& input, Index first_row, Index height, int excess, InputGroup* to) {
-  const Index groups = CeilDiv(Extent(input, 1), kGroupSize);
+  const Index groups = GroupCount(input);
   const bool is_ready = input.dtype() == DataType::kFloat32 && input.stride(1) == 1 &&
                         Extent(input, 1) % kGroupSize == 0;
   alignas(kCacheLine) float part[kLanes * kGroupSize];
@@ -90,34 +88,9 @@ void RoundTile(const Tensor& input, Index first_row, Index height, int excess, I
 }
 
 // One call, as its threads see it.
-struct Job {
-  const Tensor& input;
-  const char* weights;
-  const float* bias;
-  const Tensor& out;
+struct Job : PackedProduct {
   Index groups;
   Index strips;
-
-  // Writes the sums of one strip for `height` rows.
-  void Finish(const Vec* sums, Index first_row, Index height, Index strip) const {
-    const Index column = strip * kLanes;
-    const Index count = std::min(kLanes, Extent(out, 1) - column);
-    const Vec biases = bias != nullptr ? LoadFirst(bias + column, count) : Vec{};
-    const Index row_stride = out.stride(0);
-    const Index stride = out.stride(1);
-    const Index first = first_row * row_stride + column * stride;
-    height = std::min(height, Extent(out, 0) - first_row);
-    if (out.dtype() == DataType::kFloat32 && stride == 1 && count == kLanes) {
-      float* to = static_cast<float*>(out.data()) + first;
-      for (Index row = 0; row < height; ++row) Store(to + row * row_stride, sums[row] + biases);
-      return;
-    }
-    for (Index row = 0; row < height; ++row) {
-      float values[kLanes];
-      Store(values, sums[row] + biases);
-      Narrow(values, count, Address(out, first + row * row_stride), out.dtype(), stride);
-    }
-  }
 };
 
 // `results [kStrips, kRows]` from `inputs [groups, kRows]`.
@@ -186,7 +159,7 @@ void MultiplyBlock(const Job& job, const InputGroup* inputs, Span tiles, Span st
       MultiplyTile<kBits, kRows, kStreams, kCache>(inputs + tile * kRows * job.groups, streams,
                                                    job.groups, sums);
       for (Index s = 0; s < kStreams && first + s * spacing < strips.end; ++s) {
-        job.Finish(sums + s * kRows, tile * kRows, kRows, first + s * spacing);
+        job.Finish(sums + s * kRows, tile * kRows, kRows, (first + s * spacing) * kLanes);
       }
     }
   }
@@ -228,15 +201,12 @@ void Multiply(const Job& job) {
   });
 }
 
-void QuantizedLinear(const ops::PrimitiveQuantizedLinearArgs& args, rt::Launch& launch) {
-  const Job job{.input = args.input,
-                .weights = static_cast<const char*>(args.packed.data()),
-                .bias = args.bias ? AsFloats(*args.bias, launch) : nullptr,
-                .out = args.out,
-                .groups = CeilDiv(Extent(args.input, 1), kGroupSize),
-                .strips = CeilDiv(Extent(args.out, 1), kLanes)};
-  const Index rows = Extent(args.input, 0);
-  VisitBits(args.bits, [&]<int kBits>() {
+}  // namespace
+
+void MultiplyByIntegers(const PackedProduct& product) {
+  const Job job{product, GroupCount(product.input), CeilDiv(Extent(product.out, 1), kLanes)};
+  const Index rows = Extent(product.input, 0);
+  VisitBits(product.format, [&]<int kBits>() {
     if constexpr (kLanes == 16) {
       // Fetching far ahead into its level-1 cache costs Zen 4 up to a third of its bandwidth.
       if (rows == 1 && ProcessorIsZen4()) return Multiply<kBits, 1, 4, Cache::kLevel2>(job);
@@ -253,7 +223,4 @@ void QuantizedLinear(const ops::PrimitiveQuantizedLinearArgs& args, rt::Launch& 
   });
 }
 
-const Registration<QuantizedLinear> kQuantizedLinear;
-
-}  // namespace
 }  // namespace infini::cpu

@@ -76,6 +76,19 @@ INFINI_INLINE Vec InRegister(Vec v) {
   return v;
 }
 
+// `a * b + c`, rounded once if the instruction set can, whatever the compiler would choose.
+INFINI_INLINE Vec Fma(Vec a, Vec b, Vec c) {
+#if defined(__AVX512F__)
+  return _mm512_fmadd_ps(a, b, c);
+#elif defined(__AVX2__)
+  return _mm256_fmadd_ps(a, b, c);
+#elif defined(__aarch64__)
+  return vfmaq_f32(c, a, b);
+#else
+  return a * b + c;
+#endif
+}
+
 // `sum + a * b`, in the register of `sum`. With only 16, GCC otherwise moves an unrolled loop's
 // sums from one to another, and some to the stack.
 INFINI_INLINE Vec AddProduct(Vec sum, Vec a, Vec b) {
@@ -83,12 +96,35 @@ INFINI_INLINE Vec AddProduct(Vec sum, Vec a, Vec b) {
   asm("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
   return sum;
 #else
-  return sum + a * b;
+  return Fma(a, b, sum);
 #endif
+}
+
+#ifdef __AVX512BF16__
+inline constexpr bool kHasPairProducts = true;
+#else
+inline constexpr bool kHasPairProducts = false;
+#endif
+
+// The same, or if `kPaired`, with the products of the two bf16 values in each lane.
+template <bool kPaired>
+INFINI_INLINE Vec AddTerms(Vec sum, Vec a, Vec b) {
+  static_assert(kHasPairProducts || !kPaired);
+#ifdef __AVX512BF16__
+  if constexpr (kPaired) {
+    return _mm512_dpbf16_ps(sum, std::bit_cast<__m512bh>(a), std::bit_cast<__m512bh>(b));
+  }
+#endif
+  return AddProduct(sum, a, b);
 }
 
 // Subtracting zero, unlike adding it, keeps -0 and so compiles to nothing.
 INFINI_INLINE Vec Splat(float value) { return value - Vec{}; }
+
+// The four bytes at `from`, in every lane.
+INFINI_INLINE Vec SplatBits(const void* from) {
+  return std::bit_cast<Vec>(BitVec{} + LoadAs<std::uint32_t>(from));
+}
 
 // 0, 1, 2, ...
 INFINI_INLINE IntVec LaneNumbers() {

@@ -12,7 +12,7 @@ INFINI_INLINE Vec Polynomial(Vec x, float lowest, Higher... higher) {
   if constexpr (sizeof...(higher) == 0) {
     return Splat(lowest);
   } else {
-    return Polynomial(x, higher...) * x + lowest;
+    return Fma(Polynomial(x, higher...), x, Splat(lowest));
   }
 }
 
@@ -25,9 +25,9 @@ INFINI_INLINE Vec ExpOfSmall(Vec x) {
   // ln 2 in two parts; products with the first are exact.
   constexpr float kLn2High = 0x1.62e4p-1F;
   constexpr float kLn2Low = 0x1.7f7d1cp-20F;
-  const Vec shifted = x * kLog2E + kRounder;
+  const Vec shifted = Fma(x, Splat(kLog2E), Splat(kRounder));
   const Vec n = shifted - kRounder;
-  const Vec r = x - n * kLn2High - n * kLn2Low;
+  const Vec r = Fma(n, Splat(-kLn2Low), Fma(n, Splat(-kLn2High), x));
   // A minimax fit of e^r for |r| <= ln 2 / 2.
   const Vec fraction =
       Polynomial(r, 1.0F, 0.999999702F, 0.499991447F, 0.166676402F, 0.0418983884F, 0.00829022937F);

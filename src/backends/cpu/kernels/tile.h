@@ -5,7 +5,8 @@
 
 namespace infini::cpu {
 
-template <int kRows, int kVectors>
+// With `kPaired`, each f32 of a factor is really two bf16.
+template <int kRows, int kVectors, bool kPaired = false>
 struct Tile {
   Vec sums[kRows][kVectors];
 
@@ -36,10 +37,10 @@ struct Tile {
     for (int v = 0; v < kVectors; ++v) factors[v] = Load(vectors + v * kLanes);
     INFINI_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      const Vec scalar = Splat(scalars[row * stride]);
+      const Vec scalar = SplatBits(scalars + row * stride);
       INFINI_UNROLL
       for (int v = 0; v < kVectors; ++v)
-        sums[row][v] = AddProduct(sums[row][v], scalar, factors[v]);
+        sums[row][v] = AddTerms<kPaired>(sums[row][v], scalar, factors[v]);
     }
   }
 };

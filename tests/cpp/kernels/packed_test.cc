@@ -1,37 +1,39 @@
-#include "ops/quantized.h"
+#include "ops/packed.h"
 
 #include <algorithm>
+#include <bit>
+#include <limits>
 #include <string>
+#include <utility>
 
 #include "array.h"
 
 namespace infini::test {
 namespace {
 
-using ops::detail::Quantize;
-using ops::detail::QuantizedEmbedding;
-using ops::detail::QuantizedLinear;
-using ops::detail::QuantizedShape;
+using ops::detail::WeightFormat;
+using enum WeightFormat;
 
-constexpr int kBits[] = {4, 6, 8};
+constexpr WeightFormat kIntegers[] = {kInt4, kInt6, kInt8};
+constexpr WeightFormat kFormats[] = {kInt4, kInt6, kInt8, kBFloat16, kFloat16, kFloat32};
 constexpr Index kGroup = 32;
 constexpr DataType kF32 = DataType::kFloat32;
 
-Array PackedFor(Index rows, Index columns, int bits) {
-  const Tensor::Shape shape = QuantizedShape(rows, columns, bits);
+Array PackedFor(Index rows, Index columns, WeightFormat format) {
+  const auto shape = PackedShape(rows, columns, format);
   return {Shape(shape.begin(), shape.end()), DataType::kUInt8, Layout::kDense};
 }
 
-Array Pack(const Tensor& weight, int bits) {
-  Array packed = PackedFor(weight.size(0), weight.size(1), bits);
-  Quantize({}, weight, bits, packed);
+Array Pack(const Tensor& weight, WeightFormat format) {
+  Array packed = PackedFor(weight.size(0), weight.size(1), format);
+  PackWeight({}, weight, format, packed);
   return packed;
 }
 
-Values Unpack(const Variant& make, const Array& packed, Index rows, Index columns, int bits) {
+Values Unpack(const Variant& make, const Array& packed, Index rows, Index columns,
+              WeightFormat format) {
   const Array out = make.Empty({rows, columns}, kF32);
-  QuantizedEmbedding({}, make.Indices(Tabulate(rows, [](Index i) { return i; })), packed, bits,
-                     out);
+  PackedEmbedding({}, make.Indices(Tabulate(rows, [](Index i) { return i; })), packed, format, out);
   return out.Read();
 }
 
@@ -54,9 +56,9 @@ Values ExactInputs(Index rows, Index columns) {
 }
 
 TEST(Quantized, TakesHalfABitMoreThanItsCodes) {
-  for (const int bits : kBits) {
-    const Tensor::Shape shape = QuantizedShape(48, 96, bits);
-    EXPECT_EQ(shape[0] * shape[1] * 8, 48 * 96 * (bits + 0.5));
+  for (const WeightFormat format : kIntegers) {
+    const auto shape = PackedShape(48, 96, format);
+    EXPECT_EQ(shape[0] * shape[1] * 8, 48 * 96 * (CodeBits(format) + 0.5));
   }
 }
 
@@ -67,9 +69,9 @@ TEST(Quantized, RoundsBetterThanScalingByTheExtreme) {
     const Array weight = make.Random({kRows, kColumns});
     const Values exact = weight.Read();
     const Values extremes = Extremes(exact, kColumns);
-    for (const int bits : kBits) {
-      const Values rounded = Unpack(make, Pack(weight, bits), kRows, kColumns, bits);
-      const double half = 1 << (bits - 1);
+    for (const WeightFormat format : kIntegers) {
+      const Values rounded = Unpack(make, Pack(weight, format), kRows, kColumns, format);
+      const double half = 1 << (CodeBits(format) - 1);
       double error = 0;
       double plain_error = 0;
       for (std::size_t i = 0; i < exact.size(); ++i) {
@@ -77,25 +79,26 @@ TEST(Quantized, RoundsBetterThanScalingByTheExtreme) {
         const double plain = step * std::min(std::round(exact[i] / step), half - 1);
         error += std::pow(rounded[i] - exact[i], 2);
         plain_error += std::pow(plain - exact[i], 2);
-        ASSERT_LE(std::abs(rounded[i] - exact[i]), 2 * std::abs(step)) << bits << " bits at " << i;
+        ASSERT_LE(std::abs(rounded[i] - exact[i]), 2 * std::abs(step))
+            << CodeBits(format) << " bits at " << i;
       }
-      EXPECT_LT(error, 0.95 * plain_error) << bits << " bits";
+      EXPECT_LT(error, 0.95 * plain_error) << CodeBits(format) << " bits";
     }
   });
 }
 
-TEST(Quantized, PacksBlocksIndependently) {
+TEST(Packed, PacksBlocksIndependently) {
   Variant make(kF32, Layout::kDense);
-  const Array weight = make.Random({21, 40});
+  const Array weight = make.Random({37, 40});
   const Values values = weight.Read();
-  for (const int bits : kBits) {
-    Values pieces = Pack(make.Of({16, 40}, Slice(values, 0, 640)), bits).Read();
-    Append(pieces, Pack(make.Of({5, 40}, Slice(values, 640, 200)), bits).Read());
-    EXPECT_EQ(Pack(weight, bits).Read(), pieces);
+  for (const WeightFormat format : kFormats) {
+    Values pieces = Pack(make.Of({32, 40}, Slice(values, 0, 1280)), format).Read();
+    Append(pieces, Pack(make.Of({5, 40}, Slice(values, 1280, 200)), format).Read());
+    EXPECT_EQ(Pack(weight, format).Read(), pieces);
   }
 }
 
-TEST(Quantized, Linear) {
+TEST(Packed, Linear) {
   // Each count of rows that has a kernel, with tails; more groups than lanes; empty sizes.
   constexpr Index kSizes[][3] = {{1, 1, 1},   {1, 150, 70}, {2, 37, 32}, {3, 5, 545},
                                  {4, 33, 64}, {7, 20, 33},  {8, 16, 96}, {21, 50, 40},
@@ -110,18 +113,41 @@ TEST(Quantized, Linear) {
       const Array weight = make.Random({n, k});
       const Array bias = make.Random({n});
       const Values biases = bias.Read();
-      for (const int bits : kBits) {
-        const Array packed = Pack(weight, bits);
-        const Values ws = Unpack(make, packed, n, k, bits);
+      for (const WeightFormat format : kFormats) {
+        const Array packed = Pack(weight, format);
+        const Values ws = Unpack(make, packed, n, k, format);
         const Array out = make.Empty({m, n});
-        QuantizedLinear({}, x, packed, bits, bias, out);
+        PackedLinear({}, x, packed, format, bias, false, out);
         const Values expected = Tabulate(m, n, [&](Index i, Index j) {
           return Dot(xs.data() + i * k, ws.data() + j * k, k) + biases[j];
         });
-        EXPECT_TRUE(out.Holds(expected, 0x1p-22 * (k + 4))) << bits << " bits, K = " << k;
+        EXPECT_TRUE(out.Holds(expected, 0x1p-22 * (k + 4)))
+            << CodeBits(format) << " bits, K = " << k;
       }
     }
   });
+}
+
+TEST(Packed, FloatsAreKeptExactly) {
+  const std::pair<WeightFormat, DataType> formats[] = {
+      {kFloat32, kF32}, {kFloat16, DataType::kFloat16}, {kBFloat16, DataType::kBFloat16}};
+  for (const auto& [format, dtype] : formats) {
+    Variant make(dtype, Layout::kDense);
+    const Array weight = make.Random({45, 301});
+    EXPECT_EQ(Unpack(make, Pack(weight, format), 45, 301, format), weight.Read());
+  }
+}
+
+TEST(Packed, InputsAreRoundedOnlyIfAllowedAndNeverOverflow) {
+  Variant make(kF32, Layout::kDense);
+  const Values xs = {1 + 0x1p-20, std::numeric_limits<float>::max()};
+  const Array x = make.Of({2, 1}, xs);
+  const Array one = Pack(make.Of({1, 1}, {1}), kBFloat16);
+  const Array out = make.Empty({2, 1});
+  PackedLinear({}, x, one, kBFloat16, kNone, /*may_round=*/false, out);
+  EXPECT_EQ(out.Read(), xs);
+  PackedLinear({}, x, one, kBFloat16, kNone, /*may_round=*/true, out);
+  for (int i = 0; i < 2; ++i) EXPECT_NEAR(out.Read()[i] / xs[i], 1, 0x1p-8);
 }
 
 TEST(Quantized, RoundsInputsToTheNearestStep) {
@@ -132,7 +158,7 @@ TEST(Quantized, RoundsInputsToTheNearestStep) {
   const Array identity =
       make.Of({70, 70}, Tabulate(70, 70, [](Index i, Index j) { return i == j; }));
   const Array out = make.Empty({3, 70});
-  QuantizedLinear({}, x, Pack(identity, 8), 8, kNone, out);
+  PackedLinear({}, x, Pack(identity, kInt8), kInt8, kNone, false, out);
   const Values expected = Tabulate(xs.size(), [&](Index i) {
     const double step = extremes[i] / 127;
     return step * std::round(xs[i] / step);
@@ -145,18 +171,18 @@ TEST(Quantized, LargestProductsDoNotSaturate) {
   // The lowest code throughout, and the highest after one of the lowest.
   const Values weights = Tabulate(2, kGroup, [](Index i, Index k) { return i * k > 0 ? 1 : -1; });
   const Values xs = Tabulate(2, kGroup, [](Index i, Index) { return i == 0 ? 1 : -1; });
-  for (const int bits : kBits) {
-    const Array packed = Pack(make.Of({2, kGroup}, weights), bits);
-    const Values ws = Unpack(make, packed, 2, kGroup, bits);
+  for (const WeightFormat format : kIntegers) {
+    const Array packed = Pack(make.Of({2, kGroup}, weights), format);
+    const Values ws = Unpack(make, packed, 2, kGroup, format);
     const Array out = make.Empty({2, 2});
-    QuantizedLinear({}, make.Of({2, kGroup}, xs), packed, bits, kNone, out);
+    PackedLinear({}, make.Of({2, kGroup}, xs), packed, format, kNone, false, out);
     const Values expected = Tabulate(
         2, 2, [&](Index i, Index j) { return Dot(&xs[i * kGroup], &ws[j * kGroup], kGroup); });
-    EXPECT_TRUE(out.Holds(expected, 1e-5)) << bits << " bits";
+    EXPECT_TRUE(out.Holds(expected, 1e-5)) << CodeBits(format) << " bits";
   }
 }
 
-TEST(Quantized, ARowHasTheSameResultInAnyBatch) {
+TEST(Packed, ARowHasTheSameResultInAnyBatch) {
   // Enough for several threads, and for several bands of the input.
   constexpr Index kRows = 110;
   constexpr Index kWidth = 70;
@@ -164,18 +190,18 @@ TEST(Quantized, ARowHasTheSameResultInAnyBatch) {
   Variant make(kF32, Layout::kDense);
   const Array x = make.Random({kRows, kDepth});
   const Array weight = make.Random({kWidth, kDepth});
-  for (const int bits : kBits) {
-    const Array packed = Pack(weight, bits);
+  for (const WeightFormat format : kFormats) {
+    const Array packed = Pack(weight, format);
     const auto multiply = [&](Index first, Index rows) {
       const Array out = make.Empty({rows, kWidth});
       const Tensor some(static_cast<float*>(x.view().data()) + first * kDepth,
                         Tensor::Shape(Shape{rows, kDepth}), kF32, x.view().device());
-      QuantizedLinear({}, some, packed, bits, kNone, out);
+      PackedLinear({}, some, packed, format, kNone, /*may_round=*/true, out);
       return out.Read();
     };
     const Values all = multiply(0, kRows);
-    for (const Index rows : {1, 2, 4, 8, 9}) {
-      const Index first = kRows - rows * rows;
+    for (const Index rows : {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 25}) {
+      const Index first = kRows - 4 * rows;
       EXPECT_EQ(multiply(first, rows), Slice(all, first * kWidth, rows * kWidth)) << rows;
     }
   }
@@ -186,22 +212,22 @@ TEST(Quantized, NanAndInfinitySpoilOnlyTheirRows) {
   const double odd[] = {NAN, INFINITY, -INFINITY, 0, 1e-40, 1e15};
   const Array matrix =
       make.Of({6, 40}, Tabulate(6, 40, [&](Index i, Index k) { return k == 5 ? odd[i] : 0; }));
-  for (const int bits : kBits) {
+  for (const WeightFormat format : kIntegers) {
     const Array out = make.Empty({6, 6});
-    QuantizedLinear({}, matrix, Pack(matrix, bits), bits, kNone, out);
+    PackedLinear({}, matrix, Pack(matrix, format), format, kNone, false, out);
     const Values results = out.Read();
     for (Index i = 0; i < 35; ++i) {
       EXPECT_TRUE(i / 6 < 3 || i % 6 < 3 ? std::isnan(results[i]) : std::abs(results[i]) < 1e-20)
-          << bits << " bits at " << i;
+          << CodeBits(format) << " bits at " << i;
     }
     EXPECT_NEAR(results[35], 1e30, 1e28);
   }
 }
 
-TEST(Quantized, RefusesBadArguments) {
+TEST(Packed, RefusesBadArguments) {
   Variant make(kF32, Layout::kDense);
   const Array x = make.Random({2, 64});
-  const Array packed = Pack(make.Random({16, 64}), 4);
+  const Array packed = Pack(make.Random({16, 64}), kInt4);
   const Array out = make.Empty({2, 16});
   const auto refuses = [](const char* words, const auto& call) {
     try {
@@ -211,16 +237,20 @@ TEST(Quantized, RefusesBadArguments) {
       EXPECT_NE(std::string(error.what()).find(words), std::string::npos) << error.what();
     }
   };
-  refuses("bits must be 4, 6 or 8", [&] { QuantizedLinear({}, x, packed, 5, kNone, out); });
-  refuses("packed must", [&] { QuantizedLinear({}, x, packed, 8, kNone, out); });
-  refuses("packed must", [&] { QuantizedLinear({}, x, packed, 4, kNone, make.Empty({2, 17})); });
-  refuses("out must", [&] { QuantizedLinear({}, x, packed, 4, kNone, make.Empty({3, 16})); });
-  refuses("bias must", [&] { QuantizedLinear({}, x, packed, 4, make.Empty({15}), out); });
-  refuses("packed must", [&] { Quantize({}, make.Empty({16, 65}), 4, packed); });
-  refuses("input", [&] { QuantizedEmbedding({}, make.Indices({0, 16}), packed, 4, x); });
+  const auto unknown = std::bit_cast<WeightFormat>(std::uint8_t{6});
+  refuses("format must be from 0 to 5",
+          [&] { PackedLinear({}, x, packed, unknown, kNone, false, out); });
+  refuses("packed must", [&] { PackedLinear({}, x, packed, kInt8, kNone, false, out); });
+  refuses("packed must",
+          [&] { PackedLinear({}, x, packed, kInt4, kNone, false, make.Empty({2, 17})); });
+  refuses("out must",
+          [&] { PackedLinear({}, x, packed, kInt4, kNone, false, make.Empty({3, 16})); });
+  refuses("bias must", [&] { PackedLinear({}, x, packed, kInt4, make.Empty({15}), false, out); });
+  refuses("packed must", [&] { PackWeight({}, make.Empty({16, 65}), kInt4, packed); });
+  refuses("input", [&] { PackedEmbedding({}, make.Indices({0, 16}), packed, kInt4, x); });
   const Tensor on_gpu(nullptr, packed.view().shape(), DataType::kUInt8,
                       ops::Device(ops::Device::Type::kNvidia));
-  refuses("on the cpu only", [&] { QuantizedLinear({}, x, on_gpu, 4, kNone, out); });
+  refuses("on the cpu only", [&] { PackedLinear({}, x, on_gpu, kInt4, kNone, false, out); });
 }
 
 }  // namespace

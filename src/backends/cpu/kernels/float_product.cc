@@ -1,0 +1,235 @@
+// Products with packed floats. Each output is one chain of multiply-adds over the depth, in order.
+// Shapes and threads choose the tiles, but not that chain, so they change no bit of a result.
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "backends/cpu/kernels/float_layout.h"
+#include "backends/cpu/kernels/pairs.h"
+#include "backends/cpu/thread_pool.h"
+
+namespace infini::cpu {
+namespace {
+
+constexpr int kMostRows = kRegisters == 32 ? 12 : 6;
+
+// The input is bf16 where pairs are multiplied as they are, and otherwise f32.
+template <typename Input>
+INFINI_INLINE void StoreInput(Input* to, Vec v) {
+  if constexpr (std::is_same_v<Input, BFloat16>) {
+    // Rounding must not make a finite value infinite.
+    constexpr float kLargest = 0x1.fep127F;
+    v = Abs(v) < kInfinity ? Min(Max(v, Splat(-kLargest)), Splat(kLargest)) : v;
+  }
+  Store(to, v);
+}
+
+// Lays out the rows of one tile as `to [groups, height, kGroupSize]`, with zeros past their end.
+template <typename Input>
+void PackTile(const Tensor& input, Index first_row, Index height, Input* to) {
+  constexpr Index kPart = 16 * kGroupSize;
+  const Index depth = RoundUp(Extent(input, 1), kGroupSize);
+  const bool is_ready =
+      input.dtype() == DataType::kFloat32 && input.stride(1) == 1 && Extent(input, 1) == depth;
+  alignas(kCacheLine) float part[kPart];
+  for (Index row = first_row; row < first_row + height; ++row, to += kGroupSize) {
+    for (Index first = 0; first < depth; first += kPart) {
+      const Index count = std::min(kPart, depth - first);
+      const float* from = part;
+      if (row >= Extent(input, 0)) {
+        std::fill_n(part, count, 0.0F);
+      } else if (is_ready) {
+        from = static_cast<const float*>(input.data()) + row * input.stride(0) + first;
+      } else {
+        WidenPart(input, row, first, count, part);
+      }
+      for (Index k = 0; k < count; k += kGroupSize) {
+        INFINI_UNROLL
+        for (Index i = 0; i < kGroupSize; i += kLanes) {
+          StoreInput(to + (first + k) * height + i, Load(from + k + i));
+        }
+      }
+    }
+  }
+}
+
+// Adds one step of a strip to `sums [2, kRows]`.
+template <typename Weight, int kRows, typename Input>
+INFINI_INLINE void AddStep(const Input* inputs, const char* bytes, Vec* sums) {
+  constexpr bool kPaired = std::is_same_v<Input, BFloat16>;
+  const auto* step = reinterpret_cast<const Weight*>(bytes);
+  INFINI_UNROLL
+  for (int column = 0; column < (kPaired ? 1 : 2); ++column) {
+    Vec factors[2];
+    INFINI_UNROLL
+    for (int v = 0; v < 2; ++v) {
+      if constexpr (std::is_same_v<Weight, BFloat16>) {
+        const auto pairs = LoadAs<BitVec>(step + PlaceInStep<Weight>(v * kLanes, 0));
+        factors[v] = kPaired       ? std::bit_cast<Vec>(pairs)
+                     : column == 0 ? EvenOf(pairs)
+                                   : OddOf(pairs);
+      } else {
+        factors[v] = Load(step + PlaceInStep<Weight>(v * kLanes, column));
+      }
+    }
+    INFINI_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      const Vec input = SplatBits(inputs + row * kGroupSize + column);
+      INFINI_UNROLL
+      for (int v = 0; v < 2; ++v) {
+        sums[v * kRows + row] = AddTerms<kPaired>(sums[v * kRows + row], input, factors[v]);
+      }
+    }
+  }
+}
+
+// What a tile fetches meanwhile: from `offset` past each strip, moving by `advance` a step.
+struct Ahead {
+  Index offset;
+  Index advance;
+};
+
+// `results [kStreams, 2, kRows]`.
+template <typename Weight, typename Input, int kRows, int kStreams>
+void MultiplyTile(const Input* inputs, const char* const* strips, Index groups, Ahead ahead,
+                  Vec* results) {
+  constexpr Index kBytes = kStepBytes<Weight>;
+  constexpr Index kInputsPerStep = kRows * kGroupSize / kStepsPerGroup * Index{sizeof(Input)};
+  Vec sums[kStreams * 2 * kRows];
+  INFINI_UNROLL
+  for (int i = 0; i < kStreams * 2 * kRows; ++i) sums[i] = Vec{};
+  for (Index offset = 0; groups > 0; --groups, inputs += kRows * kGroupSize) {
+    _Pragma("GCC unroll 2") for (Index step = 0; step < kStepsPerGroup; ++step) {
+      INFINI_UNROLL
+      for (Index line = 0; kRows > 4 && line < kInputsPerStep; line += kCacheLine) {
+        Prefetch<Cache::kLevel1>(inputs, (3 * kStepsPerGroup + step) * kInputsPerStep + line);
+      }
+      INFINI_UNROLL
+      for (int s = 0; s < kStreams; ++s) {
+        INFINI_UNROLL
+        for (Index line = 0; line < kBytes; line += kCacheLine) {
+          Prefetch(strips[s], ahead.offset + line);
+        }
+        AddStep<Weight, kRows>(inputs + 2 * step, strips[s] + offset, sums + s * 2 * kRows);
+      }
+      offset += kBytes;
+      ahead.offset += ahead.advance;
+    }
+  }
+  INFINI_UNROLL
+  for (int i = 0; i < kStreams * 2 * kRows; ++i) results[i] = sums[i];
+}
+
+template <typename Input>
+struct Tiling {
+  void (*multiply)(const Input*, const char* const*, Index, Ahead, Vec*);
+  Index height;
+  // Strips are read as this many long streams, since on some processors one gets far less.
+  Index streams;
+};
+
+template <typename Weight, typename Input>
+Tiling<Input> ChooseTiling(Index rows) {
+  if (rows == 1 && !PrefersTwoStreams()) return {MultiplyTile<Weight, Input, 1, 4>, 1, 4};
+  static constexpr auto kByHeight = []<int... kLess>(std::integer_sequence<int, kLess...>) {
+    constexpr auto kStreams = [](int height) { return 2 * height <= kMostRows ? 2 : 1; };
+    return std::array{Tiling<Input>{MultiplyTile<Weight, Input, kLess + 1, kStreams(kLess + 1)>,
+                                    kLess + 1, kStreams(kLess + 1)}...};
+  }(std::make_integer_sequence<int, kMostRows>());
+  return kByHeight[CeilDiv(rows, CeilDiv(rows, kMostRows)) - 1];
+}
+
+template <typename Weight, typename Input>
+class FloatProduct {
+ public:
+  FloatProduct(const PackedProduct& product, LocalMemory& memory)
+      : product_(product),
+        tiling_(ChooseTiling<Weight, Input>(Extent(product.input, 0))),
+        groups_(GroupCount(product.input)),
+        strips_(CeilDiv(Extent(product.out, 1), kStripRows)),
+        tiles_(CeilDiv(Extent(product.input, 0), tiling_.height)),
+        tile_size_(groups_ * tiling_.height * kGroupSize),
+        inputs_(memory.Take<Input>(tiles_ * tile_size_)) {}
+
+  void Run() const {
+    // A strip stays in the level-2 cache while this much of the input passes from the next level.
+    constexpr Index kBandBytes = Index{4} << 20;
+    // In bytes of weights for one tile: what repays a thread, and what repays starting new streams.
+    constexpr Index kLeastShare = Index{32} << 10;
+    constexpr Index kLeastRun = Index{1} << 20;
+
+    ParallelFor(tiles_, tile_size_, [&](Index begin, Index end) {
+      for (Index tile = begin; tile < end; ++tile) {
+        PackTile(product_.input, tile * tiling_.height, tiling_.height,
+                 inputs_ + tile * tile_size_);
+      }
+    });
+    const Index fitting = CeilDiv(tiles_ * tile_size_ * Index{sizeof(Input)}, kBandBytes);
+    const Index bands = std::min(tiles_, std::max(fitting, CeilDiv(ThreadCount(), strips_)));
+    // Threads take a strip for each stream at a time, so that none is idle.
+    const Index sets = CeilDiv(strips_, tiling_.streams);
+    const Index cost = tiling_.streams * FloatStripBytes<Weight>(groups_) * (tiles_ / bands) + 1;
+    const Index least = std::clamp(CeilDiv(bands * sets, ThreadCount()), kLeastShare / cost + 1,
+                                   kLeastRun / cost + 1);
+    ParallelTapered(bands * sets, least, [&](Index begin, Index end) {
+      for (Index band = begin / sets; band * sets < end; ++band) {
+        MultiplyBlock(band * tiles_ / bands, (band + 1) * tiles_ / bands,
+                      tiling_.streams * std::max<Index>(begin - band * sets, 0),
+                      std::min(tiling_.streams * (end - band * sets), strips_));
+      }
+    });
+  }
+
+ private:
+  void MultiplyBlock(Index first_tile, Index end_tile, Index first_strip, Index end_strip) const {
+    constexpr Index kMostStreams = 4;
+    constexpr Index kFetchDistance = 8192;
+    const auto [multiply, height, streams] = tiling_;
+    const Index bytes = FloatStripBytes<Weight>(groups_);
+    const Index tiles = end_tile - first_tile;
+    const Index spacing = CeilDiv(end_strip - first_strip, streams);
+    for (Index first = first_strip; first < first_strip + spacing; ++first) {
+      const char* strips[kMostStreams];
+      for (Index s = 0; s < streams; ++s) {
+        strips[s] = product_.weights + std::min(first + s * spacing, end_strip - 1) * bytes;
+      }
+      for (Index tile = first_tile; tile < end_tile; ++tile) {
+        // Several tiles each fetch a share of the next strip, so that memory is never idle.
+        const Ahead ahead = tiles == 1 ? Ahead{kFetchDistance / streams, kStepBytes<Weight>}
+                                       : Ahead{bytes + (tile - first_tile) * bytes / tiles,
+                                               CeilDiv(kStepBytes<Weight>, tiles)};
+        Vec sums[2 * kMostRows];
+        multiply(inputs_ + tile * tile_size_, strips, groups_, ahead, sums);
+        for (Index v = 0; v < 2 * streams && first + v / 2 * spacing < end_strip; ++v) {
+          const Index column = (first + v / 2 * spacing) * kStripRows + v % 2 * kLanes;
+          product_.Finish(sums + v * height, tile * height, height, column);
+        }
+      }
+    }
+  }
+
+  const PackedProduct& product_;
+  Tiling<Input> tiling_;
+  Index groups_;
+  Index strips_;
+  Index tiles_;
+  Index tile_size_;
+  Input* inputs_;
+};
+
+}  // namespace
+
+void MultiplyByFloats(const PackedProduct& product, bool may_round) {
+  LocalMemory memory;
+  VisitFloatFormat(product.format, [&]<typename Weight>() {
+    if constexpr (kHasPairProducts && std::is_same_v<Weight, BFloat16>) {
+      if (may_round || product.input.dtype() == DataType::kBFloat16) {
+        return FloatProduct<Weight, BFloat16>(product, memory).Run();
+      }
+    }
+    FloatProduct<Weight, float>(product, memory).Run();
+  });
+}
+
+}  // namespace infini::cpu

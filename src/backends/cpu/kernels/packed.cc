@@ -1,0 +1,71 @@
+// The operators on packed weights, whatever their format.
+
+#include "backends/cpu/kernels/packed.h"
+
+#include "backends/cpu/kernels/registration.h"
+#include "backends/cpu/thread_pool.h"
+#include "ops/args/primitive_pack_weight.h"
+#include "ops/args/primitive_packed_embedding.h"
+#include "ops/args/primitive_packed_linear.h"
+
+namespace infini::cpu {
+
+void PackedProduct::Finish(const Vec* sums, Index first_row, Index height, Index column) const {
+  const Index count = std::min(kLanes, Extent(out, 1) - column);
+  if (count <= 0) return;
+  const Vec biases = bias != nullptr ? LoadFirst(bias + column, count) : Vec{};
+  const Index row_stride = out.stride(0);
+  const Index stride = out.stride(1);
+  const Index first = first_row * row_stride + column * stride;
+  height = std::min(height, Extent(out, 0) - first_row);
+  if (stride == 1 && count == kLanes) {
+    return rt::VisitFloat(out.dtype(), [&]<typename T>(T) {
+      T* to = static_cast<T*>(out.data()) + first;
+      for (Index row = 0; row < height; ++row) Store(to + row * row_stride, sums[row] + biases);
+    });
+  }
+  for (Index row = 0; row < height; ++row) {
+    float values[kLanes];
+    Store(values, sums[row] + biases);
+    Narrow(values, count, Address(out, first + row * row_stride), out.dtype(), stride);
+  }
+}
+
+namespace {
+
+void PackWeight(const ops::PrimitivePackWeightArgs& args, rt::Launch& /*launch*/) {
+  const auto format = static_cast<WeightFormat>(args.format);
+  (IsQuantized(format) ? PackIntegers : PackFloats)(args.weight, format, args.packed);
+}
+
+void PackedLinear(const ops::PrimitivePackedLinearArgs& args, rt::Launch& launch) {
+  const PackedProduct product{.input = args.input,
+                              .weights = static_cast<const char*>(args.packed.data()),
+                              .format = static_cast<WeightFormat>(args.format),
+                              .bias = args.bias ? AsFloats(*args.bias, launch) : nullptr,
+                              .out = args.out};
+  if (IsQuantized(product.format)) return MultiplyByIntegers(product);
+  MultiplyByFloats(product, args.may_round);
+}
+
+void PackedEmbedding(const ops::PrimitivePackedEmbeddingArgs& args, rt::Launch& /*launch*/) {
+  const auto format = static_cast<WeightFormat>(args.format);
+  const auto unpack = IsQuantized(format) ? UnpackIntegers : UnpackFloats;
+  const Tensor& out = args.out;
+  const Index depth = Extent(out, 1);
+  ParallelFor(Extent(out, 0), 4 * depth, [&](Index begin, Index end) {
+    LocalMemory memory;
+    auto* values = memory.Take<float>(RoundUp(depth, kGroupSize));
+    for (Index i = begin; i < end; ++i) {
+      unpack(args.packed, format, IndexAt(args.input, i), CeilDiv(depth, kGroupSize), values);
+      Narrow(values, depth, Address(out, i * out.stride(0)), out.dtype(), out.stride(1));
+    }
+  });
+}
+
+const Registration<PackWeight> kPackWeight;
+const Registration<PackedLinear> kPackedLinear;
+const Registration<PackedEmbedding> kPackedEmbedding;
+
+}  // namespace
+}  // namespace infini::cpu
