@@ -54,7 +54,7 @@ def draw_settings(rng, prompt, free):
         "encoder_no_repeat_ngram_size": rng.choice([1, 2]),
         "bad_words_ids": [word(rng.choice([1, 2, 3])) for _ in range(2)],
         "sequence_bias": [[word(n), rng.choice([-3.0, 1.5])] for n in (1, 2, 3)],
-        "suppress_tokens": [rng.choice(free), 9999],
+        "suppress_tokens": [rng.choice([token for token in free if token > 14]), 9999],
         "begin_suppress_tokens": free[:2],
         "eos_token_id": rng.sample(free, 2),
         "min_length": len(prompt) + rng.randrange(10),

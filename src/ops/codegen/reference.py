@@ -1,6 +1,5 @@
 """docs/operators.md: each operator's formula, overloads and parameters."""
 
-import re
 import textwrap
 from collections.abc import Iterator
 
@@ -54,9 +53,7 @@ def _section(operator: Operator) -> Iterator[str]:
     yield f"### {operator.name}\n\n{operator.doc}\n\n```text"
     # Overloads that differ only in a parameter's type read the same.
     for signature in dict.fromkeys(map(str, operator.overloads)):
-        # Without its spaces, a tuple stays on one line.
-        listing = re.sub(r"\(.*?\)", lambda found: found[0].replace(" ", ""), signature)
-        yield textwrap.fill(f"{operator.name}({listing})", 100, subsequent_indent="    ")
+        yield textwrap.fill(f"{operator.name}({signature})", 100, subsequent_indent="    ")
     yield f"```\n\nClass: `{operator.class_name}`.\n"
     yield "| Parameter | Type | Default | Meaning |\n|---|---|---|---|"
     yield from _rows(operator)
