@@ -23,7 +23,7 @@ def _generation(tp: int) -> str:
     Model.load(MODEL, tp=tp).generate(range(PROMPT_TOKENS), max_new_tokens=8).finish()
     config = json.loads(Path(hf_hub_download(MODEL, "config.json")).read_bytes())
     head_size = config["hidden_size"] // config["num_attention_heads"]
-    per_token = 2 * 4 * config["num_hidden_layers"] * config["num_key_value_heads"] * head_size
+    per_token = 2 * 2 * config["num_hidden_layers"] * config["num_key_value_heads"] * head_size
     weights = Path(hf_hub_download(MODEL, "model.safetensors")).stat().st_size
     return (
         f"| SmolLM2-135M, {PROMPT_TOKENS} tokens, `--tp {tp}` | {peak_megabytes():.0f} MB in all, "

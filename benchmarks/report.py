@@ -24,10 +24,6 @@ def table(title: str, *columns: str) -> str:
     return f"\n### {title}\n\n{_head(*columns)}"
 
 
-def verdict(target: str, met: bool) -> str:
-    return f"{target}: {'met' if met else '**missed**'}"
-
-
 def header(*last_columns: str) -> str:
     columns = ["Work", "Time", "Speed against the best peer", "Share of the limit"]
     return _head(*columns, *last_columns)

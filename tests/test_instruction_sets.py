@@ -20,7 +20,7 @@ SAME_BITS = Path(__file__).parent / "llm/test_same_bits.py"
 
 
 def family(instruction_set):
-    return instruction_set.partition("_")[0]
+    return instruction_set.replace("amx", "avx512").partition("_")[0]
 
 
 def other_instruction_sets():

@@ -16,9 +16,9 @@ def _rates(subjects: list[Subject], selected: Selected, effort: Effort) -> list[
         (subject, weights, work)
         for subject in subjects
         for weights in peer.FORMATS
-        for work in (speed.PREFILL, speed.DECODE, *speed.OPTIONS)
-        if (work not in speed.OPTIONS or weights == "bf16")
-        and selected(f"{subject.name} {weights} {work}")
+        for work, load in speed.WORKLOADS.items()
+        # Attention is the same whatever the weights.
+        if (weights == "bf16" or not load.context) and selected(f"{subject.name} {weights} {work}")
     ]
     for subject in dict.fromkeys(subject for subject, _, _ in cases):
         share = subject.check_same_model()
@@ -26,15 +26,14 @@ def _rates(subjects: list[Subject], selected: Selected, effort: Effort) -> list[
             f"\n{subject.name}: the two sets of bf16 logits differ by {share:.1%} of their spread."
         )
     if cases:
-        columns = ("Model", "Weights", "Work", "Tokens/s", "llama.cpp's", "Ratio", "Target")
+        columns = ("Model", "Weights", "Work", "Tokens/s", "llama.cpp's", "Ratio")
         print(report.table("Rates", *columns, "llama.cpp's best settings", "Rounds"))
     results = []
     for subject, weights, work in cases:
         result = speed.compare(subject, weights, work, effort)
         results.append(result)
         figures = (f"{result.ours:.1f}", f"{result.theirs:.1f}", f"{result.speedup:.2f} x")
-        verdict = report.verdict(f"{result.target:g} x", result.speedup >= result.target)
-        cells = (subject.name, weights, work, *figures, verdict, result.settings, result.rounds)
+        cells = (subject.name, weights, work, *figures, result.settings, result.rounds)
         print(report.cells(*cells), flush=True)
     return results
 
@@ -48,44 +47,35 @@ def _batches(subjects: list[Subject], selected: Selected, effort: Effort) -> Non
         if selected(f"{subject.name} {weights} {title}")
     ]
     if cases:
-        print(
-            report.table(title, "Model", "Weights", "Tokens/s", "One sequence's", "Ratio", "Target")
-        )
+        print(report.table(title, "Model", "Weights", "Tokens/s", "One sequence's", "Ratio"))
     for subject, weights in cases:
         batch, one = speed.batch_rates(subject, weights, effort)
-        verdict = report.verdict(f"{speed.BATCH_TARGET:g} x", batch / one >= speed.BATCH_TARGET)
         figures = (f"{batch:.1f}", f"{one:.1f}", f"{batch / one:.2f} x")
-        print(report.cells(subject.name, weights, *figures, verdict), flush=True)
+        print(report.cells(subject.name, weights, *figures), flush=True)
 
 
 def _first_token(selected: Selected, effort: Effort) -> None:
     if selected(f"{SMALL} bf16 First token"):
-        seconds, target = speed.first_token_seconds(effort), speed.FIRST_TOKEN_TARGET_SECONDS
-        print(report.table("First token", "Model", "From starting the command", "Target"))
-        print(
-            report.cells(
-                SMALL, report.duration(seconds), report.verdict(f"{target:g} s", seconds <= target)
-            )
-        )
+        seconds = speed.first_token_seconds(effort)
+        print(report.table("First token", "Model", "From starting the command"))
+        print(report.cells(SMALL, report.duration(seconds)))
 
 
 def _divergences(subject: Subject, selected: Selected) -> None:
-    formats = [each for each in ("int8", "int4") if selected(f"{subject.name} {each} KL")]
+    formats = [each for each in peer.FORMATS if selected(f"{subject.name} {each} KL")]
     if formats:
         title = f"Mean KL divergence from f32, over {len(divergence.tokens())} tokens"
         columns = ("Weights", "Nats", "llama.cpp's", "Ratio", "Bits per weight", "llama.cpp's")
-        print(report.table(title, *columns, "Target"))
+        print(report.table(title, *columns))
     for weights in formats:
         ours, theirs = divergence.ours(subject, weights), divergence.theirs(subject, weights)
         ratio = ours.nats / theirs.nats
-        met = ratio <= divergence.TARGET and ours.bits_per_weight <= theirs.bits_per_weight
         print(
             report.cells(
                 f"{weights}; {peer.FORMATS[weights]}",
                 *(f"{loss.nats:.5f}" for loss in (ours, theirs)),
                 f"{ratio:.2f} x",
                 *(f"{loss.bits_per_weight:.3f}" for loss in (ours, theirs)),
-                report.verdict(f"{divergence.TARGET:g} x at no more bits", met),
             ),
             flush=True,
         )

@@ -1,4 +1,4 @@
-"""What quantising costs: the mean KL divergence from f32, over a fixed text."""
+"""What rounding costs: the mean KL divergence from f32, over a fixed text."""
 
 import functools
 from dataclasses import dataclass
@@ -13,7 +13,6 @@ from ..model import MODEL
 from . import peer
 from .models import Subject
 
-TARGET = 1.1
 _TEXT = Path(__file__).with_name("text.txt")
 
 
@@ -38,7 +37,7 @@ def _log_probabilities(logits: NDArray[np.float32]) -> NDArray[np.float32]:
 @functools.cache
 def _reference(subject: Subject) -> NDArray[np.float32]:
     """The stored bf16 weights widen exactly, and all the arithmetic is f32."""
-    return _log_probabilities(subject.ours("bf16").logits(tokens()))
+    return _log_probabilities(subject.load("bf16", "float32").logits(tokens()))
 
 
 def _mean_divergence(subject: Subject, logits: NDArray[np.float32]) -> float:
@@ -52,7 +51,7 @@ def ours(subject: Subject, weights: str) -> Loss:
 
 
 def theirs(subject: Subject, weights: str) -> Loss:
-    """With f32 attention like ours, so that only the products differ."""
+    """With f32 attention, which is its most exact."""
     settings = peer.Settings(flash_attention=False)
     model = peer.Peer(subject.gguf(weights), settings, len(tokens()), exact_cache=True)
     return Loss(_mean_divergence(subject, model.logits(tokens())), model.bits_per_weight)

@@ -13,6 +13,8 @@ from . import gguf_file, peer, random_checkpoint
 SMALL, LARGE = "135M", "1B"
 # llama.cpp rounds activations to bf16, which costs a few hundredths. Another model is off by 1.
 _MOST_DISAGREEMENT = 0.1
+# Past the small model's own, which makes no difference to its speed.
+_CONTEXT = 16384
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,9 @@ class Subject:
     def ours(self, weights: str) -> Model:
         return self.load(weights)
 
-    def load(self, weights: str, dtype: str | None = None, kv_dtype: str | None = None) -> Model:
+    def load(self, weights: str, dtype: str | None = None) -> Model:
         quantize = None if weights == "bf16" else weights
-        return Model.load(self.source, quantize=quantize, dtype=dtype, kv_dtype=kv_dtype)
+        return Model.load(self.source, quantize=quantize, dtype=dtype, context_length=_CONTEXT)
 
     def gguf(self, weights: str, excerpt: bool = False) -> Path:
         path = self.cache / f"{self.name}-{peer.FORMATS[weights]}{'-excerpt' * excerpt}.gguf"

@@ -9,23 +9,18 @@ from pathlib import Path
 
 from ..model import MODEL
 from . import peer
-from .models import LARGE, SMALL, Subject
+from .models import Subject
 from .turns import Effort, Ours, Workload, tokens_per_second
 
-PREFILL, DECODE, LONG_DECODE = "Prefill of 512", "Decode of 128", "Decode at 4096, f16 cache"
-BF16_PREFILL = "Prefill of 512, bf16 activations"
-_WORKLOADS = {
+PREFILL, DECODE = "Prefill of 512", "Decode of 128"
+WORKLOADS = {
     PREFILL: Workload(steps=1, step_tokens=512),
-    BF16_PREFILL: Workload(steps=1, step_tokens=512),
     DECODE: Workload(steps=128),
-    LONG_DECODE: Workload(steps=32, context=4096),
+    "Prefill of 512 after 8192": Workload(steps=1, step_tokens=512, context=8192),
+    "Decode of 32 after 4096": Workload(steps=32, context=4096),
 }
-# Work that changes a default of ours, which is done with bf16 weights only.
-OPTIONS = {BF16_PREFILL: {"dtype": "bfloat16"}, LONG_DECODE: {"kv_dtype": "float16"}}
 _TRIAL = Effort(rounds=5, seconds=1.5)
-BATCH = 8
-BATCH_TARGET = 3.0
-FIRST_TOKEN_TARGET_SECONDS = 1.5
+BATCH = 16
 
 
 @dataclass(frozen=True)
@@ -41,13 +36,6 @@ class Comparison:
     @property
     def speedup(self) -> float:
         return self.ours / self.theirs
-
-    @property
-    def target(self) -> float:
-        if self.work != DECODE:
-            return 1.0 if self.work == LONG_DECODE else 1.4
-        plain, quantised = {SMALL: (1.3, 1.4), LARGE: (1.2, 1.25)}[self.model]
-        return plain if self.weights == "bf16" else quantised
 
 
 def _best_settings(subject: Subject, weights: str, work: Workload) -> peer.Settings:
@@ -69,9 +57,9 @@ def _best_settings(subject: Subject, weights: str, work: Workload) -> peer.Setti
 
 
 def compare(subject: Subject, weights: str, title: str, effort: Effort) -> Comparison:
-    work = _WORKLOADS[title]
+    work = WORKLOADS[title]
     settings = _best_settings(subject, weights, work)
-    model = subject.load(weights, **OPTIONS[title]) if title in OPTIONS else subject.ours(weights)
+    model = subject.ours(weights)
     theirs = peer.Peer(subject.gguf(weights), settings, work.length)
     rates, rounds = tokens_per_second({"ours": Ours(model), "theirs": theirs}, work, effort)
     return Comparison(

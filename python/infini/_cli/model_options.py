@@ -14,8 +14,8 @@ def add_loading(parser: argparse.ArgumentParser) -> None:
     add("--model", required=True, metavar="ID_OR_FOLDER", help="a Hugging Face id, or a folder")
     add("--device", default="cpu", metavar="D", help="the first rank's device (default: cpu)")
     add("--tp", type=int, metavar="N", help="tensor-parallel ranks (default: 1, or mpirun's -n)")
-    add("--dtype", help="of activations: float32, float16 or bfloat16 (default: the device's)")
-    add("--kv-dtype", metavar="DTYPE", help="of the KV cache (default: that of activations)")
+    add("--dtype", help="mixed, float32, float16 or bfloat16 (default: by device and checkpoint)")
+    add("--kv-dtype", metavar="DTYPE", help="of the KV cache (default: by --dtype)")
     add("--quantize", metavar="FORMAT", help="int8 or int4: convert the weights as they are loaded")
     add("--context-length", type=int, metavar="N", help="the most tokens (default: the model's)")
 

@@ -65,9 +65,10 @@ class Model:
         """Loads a checkpoint from a folder or the Hugging Face hub.
 
         `tp` ranks share the model, on consecutive devices from `device` on. `dtype` is that of the
-        activations: by default float32 on the CPU, and the checkpoint's elsewhere. `kv_dtype`
-        is that of the KV cache, by default the same. `quantize`, "int8" or "int4", converts the
-        weights as they are loaded. `context_length` replaces the config's.
+        activations: by default the checkpoint's, but for a 16-bit one on the CPU "mixed", which is
+        float32 with products and a cache in bfloat16. `kv_dtype` is that of the KV cache.
+        `quantize`, "int8" or "int4", converts the weights as they are loaded. `context_length`
+        replaces the config's.
 
         Under `mpirun -n <tp>` each process holds one rank, and all must make the same calls.
         """
@@ -88,7 +89,7 @@ class Model:
 
     @property
     def dtype(self) -> str:
-        """The dtype of the activations."""
+        """The dtype of the activations, or "mixed"."""
         return self._decoder.dtype
 
     def logits(self, token_ids: Iterable[int]) -> NDArray[np.float32]:

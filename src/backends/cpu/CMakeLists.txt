@@ -1,5 +1,5 @@
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(known_isas portable avx2 avx512 avx512_vnni avx512_bf16)
+  set(known_isas portable avx2 avx512 avx512_vnni avx512_bf16 amx)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set(known_isas neon neon_dotprod)
 else()
@@ -73,6 +73,8 @@ infini_add_cpu_kernels(avx512_vnni EXTENDS avx512 FLAGS -mavx512vnni
 infini_add_cpu_kernels(avx512_bf16 EXTENDS avx512_vnni FLAGS -mavx512bf16
   RECOMPILES attention_splits.cc attention_tiles.cc float_product.cc product_bf16.cc
     product_tiles.cc)
+infini_add_cpu_kernels(amx EXTENDS avx512_vnni FLAGS -DINFINI_AMX
+  RECOMPILES float_product.cc float_tiles_amx.cc)
 
 # Every AArch64 processor has NEON.
 infini_add_cpu_kernels(neon)

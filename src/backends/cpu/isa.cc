@@ -4,6 +4,8 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #elif defined(__aarch64__)
 #include <sys/auxv.h>
 #endif
@@ -19,6 +21,18 @@ bool HasF16c() {
   unsigned int unused = 0;
   unsigned int features = 0;
   return __get_cpuid(1, &unused, &unused, &features, &unused) != 0 && (features & bit_F16C) != 0;
+}
+
+// Linux lets a process use the tiles only once it has asked, and may refuse.
+bool MayUseAmx() {
+  constexpr unsigned int kTilesAndBFloat16 = (1U << 24) | (1U << 22);
+  constexpr long kRequestPermission = 0x1023;  // ARCH_REQ_XCOMP_PERM
+  constexpr long kTileData = 18;
+  unsigned int unused = 0;
+  unsigned int features = 0;
+  return __get_cpuid_count(7, 0, &unused, &unused, &unused, &features) != 0 &&
+         (features & kTilesAndBFloat16) == kTilesAndBFloat16 &&
+         syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
 }
 #endif
 
@@ -41,6 +55,7 @@ std::vector<std::string_view> IsasOfProcessor() {
   if (!__builtin_cpu_supports("avx512vnni")) return isas;
   isas.emplace_back("avx512_vnni");
   if (__builtin_cpu_supports("avx512bf16")) isas.emplace_back("avx512_bf16");
+  if (MayUseAmx()) isas.emplace_back("amx");
 #endif
   return isas;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 #include <limits>
 #include <string>
 #include <utility>
@@ -100,9 +101,10 @@ TEST(Packed, PacksBlocksIndependently) {
 
 TEST(Packed, Linear) {
   // Each count of rows that has a kernel, with tails; more groups than lanes; empty sizes.
-  constexpr Index kSizes[][3] = {{1, 1, 1},   {1, 150, 70}, {2, 37, 32}, {3, 5, 545},
-                                 {4, 33, 64}, {7, 20, 33},  {8, 16, 96}, {21, 50, 40},
-                                 {0, 5, 7},   {3, 0, 7},    {3, 5, 0},   {9, 5, 0}};
+  constexpr Index kSizes[][3] = {{1, 1, 1},     {1, 150, 70}, {2, 37, 32}, {3, 5, 545},
+                                 {4, 33, 64},   {7, 20, 33},  {8, 16, 96}, {21, 50, 40},
+                                 {0, 5, 7},     {3, 0, 7},    {3, 5, 0},   {9, 5, 0},
+                                 {16, 130, 65}, {17, 33, 64}, {33, 70, 40}};
   ForEachVariant([&](Variant& make) {
     for (const auto& size : kSizes) {
       const Index m = size[0];
@@ -148,6 +150,12 @@ TEST(Packed, InputsAreRoundedOnlyIfAllowedAndNeverOverflow) {
   EXPECT_EQ(out.Read(), xs);
   PackedLinear({}, x, one, kBFloat16, kNone, /*may_round=*/true, out);
   for (int i = 0; i < 2; ++i) EXPECT_NEAR(out.Read()[i] / xs[i], 1, 0x1p-8);
+  for (const char* emulation : {"BF16", "AMX", "NARROW_AMX"}) {
+    // This shows that the emulated kernels are the ones that run.
+    if (std::getenv((std::string("INFINI_EMULATED_") + emulation).c_str()) != nullptr) {
+      EXPECT_EQ(out.Read()[0], 1);
+    }
+  }
 }
 
 TEST(Quantized, RoundsInputsToTheNearestStep) {
@@ -200,7 +208,7 @@ TEST(Packed, ARowHasTheSameResultInAnyBatch) {
       return out.Read();
     };
     const Values all = multiply(0, kRows);
-    for (const Index rows : {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 25}) {
+    for (const Index rows : {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 16, 17, 25}) {
       const Index first = kRows - 4 * rows;
       EXPECT_EQ(multiply(first, rows), Slice(all, first * kWidth, rows * kWidth)) << rows;
     }

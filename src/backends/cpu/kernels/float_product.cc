@@ -5,7 +5,7 @@
 #include <array>
 #include <utility>
 
-#include "backends/cpu/kernels/float_layout.h"
+#include "backends/cpu/kernels/float_tiling.h"
 #include "backends/cpu/kernels/pairs.h"
 #include "backends/cpu/thread_pool.h"
 
@@ -84,16 +84,9 @@ INFINI_INLINE void AddStep(const Input* inputs, const char* bytes, Vec* sums) {
   }
 }
 
-// What a tile fetches meanwhile: from `offset` past each strip, moving by `advance` a step.
-struct Ahead {
-  Index offset;
-  Index advance;
-};
-
-// `results [kStreams, 2, kRows]`.
 template <typename Weight, typename Input, int kRows, int kStreams>
-void MultiplyTile(const Input* inputs, const char* const* strips, Index groups, Ahead ahead,
-                  Vec* results) {
+void MultiplyTile(const FloatTile<Input>& tile, Vec* results) {
+  auto [inputs, strips, groups, height, ahead, advance] = tile;
   constexpr Index kBytes = kStepBytes<Weight>;
   constexpr Index kInputsPerStep = kRows * kGroupSize / kStepsPerGroup * Index{sizeof(Input)};
   Vec sums[kStreams * 2 * kRows];
@@ -109,33 +102,28 @@ void MultiplyTile(const Input* inputs, const char* const* strips, Index groups, 
       for (int s = 0; s < kStreams; ++s) {
         INFINI_UNROLL
         for (Index line = 0; line < kBytes; line += kCacheLine) {
-          Prefetch(strips[s], ahead.offset + line);
+          Prefetch(strips[s], ahead + line);
         }
         AddStep<Weight, kRows>(inputs + 2 * step, strips[s] + offset, sums + s * 2 * kRows);
       }
       offset += kBytes;
-      ahead.offset += ahead.advance;
+      ahead += advance;
     }
   }
   INFINI_UNROLL
   for (int i = 0; i < kStreams * 2 * kRows; ++i) results[i] = sums[i];
 }
 
-template <typename Input>
-struct Tiling {
-  void (*multiply)(const Input*, const char* const*, Index, Ahead, Vec*);
-  Index height;
-  // Strips are read as this many long streams, since on some processors one gets far less.
-  Index streams;
-};
-
 template <typename Weight, typename Input>
-Tiling<Input> ChooseTiling(Index rows) {
-  if (rows == 1 && !PrefersTwoStreams()) return {MultiplyTile<Weight, Input, 1, 4>, 1, 4};
+Tiling<Input> VectorTiling(Index rows) {
+  // Vectors take their inputs slowly enough for the last-level cache.
+  constexpr Index kBandBytes = Index{4} << 20;
+  if (rows == 1 && !PrefersTwoStreams())
+    return {MultiplyTile<Weight, Input, 1, 4>, 1, 4, kBandBytes};
   static constexpr auto kByHeight = []<int... kLess>(std::integer_sequence<int, kLess...>) {
     constexpr auto kStreams = [](int height) { return 2 * height <= kMostRows ? 2 : 1; };
     return std::array{Tiling<Input>{MultiplyTile<Weight, Input, kLess + 1, kStreams(kLess + 1)>,
-                                    kLess + 1, kStreams(kLess + 1)}...};
+                                    kLess + 1, kStreams(kLess + 1), kBandBytes}...};
   }(std::make_integer_sequence<int, kMostRows>());
   return kByHeight[CeilDiv(rows, CeilDiv(rows, kMostRows)) - 1];
 }
@@ -143,9 +131,9 @@ Tiling<Input> ChooseTiling(Index rows) {
 template <typename Weight, typename Input>
 class FloatProduct {
  public:
-  FloatProduct(const PackedProduct& product, LocalMemory& memory)
+  FloatProduct(const PackedProduct& product, Tiling<Input> (*choose)(Index), LocalMemory& memory)
       : product_(product),
-        tiling_(ChooseTiling<Weight, Input>(Extent(product.input, 0))),
+        tiling_(choose(Extent(product.input, 0))),
         groups_(GroupCount(product.input)),
         strips_(CeilDiv(Extent(product.out, 1), kStripRows)),
         tiles_(CeilDiv(Extent(product.input, 0), tiling_.height)),
@@ -153,8 +141,6 @@ class FloatProduct {
         inputs_(memory.Take<Input>(tiles_ * tile_size_)) {}
 
   void Run() const {
-    // A strip stays in the level-2 cache while this much of the input passes from the next level.
-    constexpr Index kBandBytes = Index{4} << 20;
     // In bytes of weights for one tile: what repays a thread, and what repays starting new streams.
     constexpr Index kLeastShare = Index{32} << 10;
     constexpr Index kLeastRun = Index{1} << 20;
@@ -165,7 +151,7 @@ class FloatProduct {
                  inputs_ + tile * tile_size_);
       }
     });
-    const Index fitting = CeilDiv(tiles_ * tile_size_ * Index{sizeof(Input)}, kBandBytes);
+    const Index fitting = CeilDiv(tiles_ * tile_size_ * Index{sizeof(Input)}, tiling_.band_bytes);
     const Index bands = std::min(tiles_, std::max(fitting, CeilDiv(ThreadCount(), strips_)));
     // Threads take a strip for each stream at a time, so that none is idle.
     const Index sets = CeilDiv(strips_, tiling_.streams);
@@ -183,9 +169,9 @@ class FloatProduct {
 
  private:
   void MultiplyBlock(Index first_tile, Index end_tile, Index first_strip, Index end_strip) const {
-    constexpr Index kMostStreams = 4;
     constexpr Index kFetchDistance = 8192;
-    const auto [multiply, height, streams] = tiling_;
+    const auto [multiply, height, streams, band_bytes, enter, leave] = tiling_;
+    if (enter != nullptr) enter(height);
     const Index bytes = FloatStripBytes<Weight>(groups_);
     const Index tiles = end_tile - first_tile;
     const Index spacing = CeilDiv(end_strip - first_strip, streams);
@@ -196,17 +182,19 @@ class FloatProduct {
       }
       for (Index tile = first_tile; tile < end_tile; ++tile) {
         // Several tiles each fetch a share of the next strip, so that memory is never idle.
-        const Ahead ahead = tiles == 1 ? Ahead{kFetchDistance / streams, kStepBytes<Weight>}
-                                       : Ahead{bytes + (tile - first_tile) * bytes / tiles,
-                                               CeilDiv(kStepBytes<Weight>, tiles)};
-        Vec sums[2 * kMostRows];
-        multiply(inputs_ + tile * tile_size_, strips, groups_, ahead, sums);
+        const Index ahead =
+            tiles == 1 ? kFetchDistance / streams : bytes + (tile - first_tile) * bytes / tiles;
+        Vec sums[kMostTileSums];
+        multiply({inputs_ + tile * tile_size_, strips, groups_, height, ahead,
+                  CeilDiv(kStepBytes<Weight>, tiles)},
+                 sums);
         for (Index v = 0; v < 2 * streams && first + v / 2 * spacing < end_strip; ++v) {
           const Index column = (first + v / 2 * spacing) * kStripRows + v % 2 * kLanes;
           product_.Finish(sums + v * height, tile * height, height, column);
         }
       }
     }
+    if (leave != nullptr) leave();
   }
 
   const PackedProduct& product_;
@@ -222,13 +210,19 @@ class FloatProduct {
 
 void MultiplyByFloats(const PackedProduct& product, bool may_round) {
   LocalMemory memory;
+  [[maybe_unused]] const bool takes_pairs =
+      product.format == WeightFormat::kBFloat16 &&
+      (may_round || product.input.dtype() == DataType::kBFloat16);
+#if defined(INFINI_AMX)
+  if (takes_pairs) return FloatProduct<BFloat16, BFloat16>(product, AmxTiling, memory).Run();
+#elif defined(__AVX512BF16__)
+  if (takes_pairs) {
+    return FloatProduct<BFloat16, BFloat16>(product, VectorTiling<BFloat16, BFloat16>, memory)
+        .Run();
+  }
+#endif
   VisitFloatFormat(product.format, [&]<typename Weight>() {
-    if constexpr (kHasPairProducts && std::is_same_v<Weight, BFloat16>) {
-      if (may_round || product.input.dtype() == DataType::kBFloat16) {
-        return FloatProduct<Weight, BFloat16>(product, memory).Run();
-      }
-    }
-    FloatProduct<Weight, float>(product, memory).Run();
+    FloatProduct<Weight, float>(product, VectorTiling<Weight, float>, memory).Run();
   });
 }
 
