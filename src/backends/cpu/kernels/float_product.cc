@@ -89,6 +89,9 @@ void MultiplyTile(const FloatTile<Input>& tile, Vec* results) {
   auto [inputs, strips, groups, height, ahead, advance] = tile;
   constexpr Index kBytes = kStepBytes<Weight>;
   constexpr Index kInputsPerStep = kRows * kGroupSize / kStepsPerGroup * Index{sizeof(Input)};
+  // Only Zen 5 has such tiles, and it reads fastest straight into its first cache.
+  constexpr Cache kCache =
+      kStreams == 1 && 2 * kRows <= kMostRows ? Cache::kLevel1 : Cache::kLevel2;
   Vec sums[kStreams * 2 * kRows];
   INFINI_UNROLL
   for (int i = 0; i < kStreams * 2 * kRows; ++i) sums[i] = Vec{};
@@ -102,7 +105,7 @@ void MultiplyTile(const FloatTile<Input>& tile, Vec* results) {
       for (int s = 0; s < kStreams; ++s) {
         INFINI_UNROLL
         for (Index line = 0; line < kBytes; line += kCacheLine) {
-          Prefetch(strips[s], ahead + line);
+          Prefetch<kCache>(strips[s], ahead + line);
         }
         AddStep<Weight, kRows>(inputs + 2 * step, strips[s] + offset, sums + s * 2 * kRows);
       }
@@ -114,18 +117,27 @@ void MultiplyTile(const FloatTile<Input>& tile, Vec* results) {
   for (int i = 0; i < kStreams * 2 * kRows; ++i) results[i] = sums[i];
 }
 
+// Vectors take their inputs slowly enough for the last-level cache.
+constexpr Index kBandBytes = Index{4} << 20;
+
+// For a `height` of at most `kHeights`.
+template <typename Weight, typename Input, int kHeights, int kStreams>
+Tiling<Input> TilingOfHeight(Index height) {
+  static constexpr auto kByHeight = []<int... kLess>(std::integer_sequence<int, kLess...>) {
+    return std::array{MultiplyTile<Weight, Input, kLess + 1, kStreams>...};
+  }(std::make_integer_sequence<int, kHeights>());
+  return {kByHeight[height - 1], height, kStreams, kBandBytes};
+}
+
 template <typename Weight, typename Input>
 Tiling<Input> VectorTiling(Index rows) {
-  // Vectors take their inputs slowly enough for the last-level cache.
-  constexpr Index kBandBytes = Index{4} << 20;
-  if (rows == 1 && !PrefersTwoStreams())
-    return {MultiplyTile<Weight, Input, 1, 4>, 1, 4, kBandBytes};
-  static constexpr auto kByHeight = []<int... kLess>(std::integer_sequence<int, kLess...>) {
-    constexpr auto kStreams = [](int height) { return 2 * height <= kMostRows ? 2 : 1; };
-    return std::array{Tiling<Input>{MultiplyTile<Weight, Input, kLess + 1, kStreams(kLess + 1)>,
-                                    kLess + 1, kStreams(kLess + 1), kBandBytes}...};
-  }(std::make_integer_sequence<int, kMostRows>());
-  return kByHeight[CeilDiv(rows, CeilDiv(rows, kMostRows)) - 1];
+  const Index height = CeilDiv(rows, CeilDiv(rows, kMostRows));
+  // One strip is two vectors wide already.
+  if (2 * height > kMostRows || PrefersTwoStreams()) {
+    return TilingOfHeight<Weight, Input, kMostRows, 1>(height);
+  }
+  if (height == 1) return TilingOfHeight<Weight, Input, 1, kMostStreams>(height);
+  return TilingOfHeight<Weight, Input, kMostRows / 2, 2>(height);
 }
 
 template <typename Weight, typename Input>
@@ -169,7 +181,7 @@ class FloatProduct {
 
  private:
   void MultiplyBlock(Index first_tile, Index end_tile, Index first_strip, Index end_strip) const {
-    constexpr Index kFetchDistance = 8192;
+    constexpr Index kFetchDistance = 4096;
     const auto [multiply, height, streams, band_bytes, enter, leave] = tiling_;
     if (enter != nullptr) enter(height);
     const Index bytes = FloatStripBytes<Weight>(groups_);
@@ -182,8 +194,8 @@ class FloatProduct {
       }
       for (Index tile = first_tile; tile < end_tile; ++tile) {
         // Several tiles each fetch a share of the next strip, so that memory is never idle.
-        const Index ahead =
-            tiles == 1 ? kFetchDistance / streams : bytes + (tile - first_tile) * bytes / tiles;
+        const Index ahead = tiles == 1 ? kFetchDistance / CeilDiv(streams, 2)
+                                       : bytes + (tile - first_tile) * bytes / tiles;
         Vec sums[kMostTileSums];
         multiply({inputs_ + tile * tile_size_, strips, groups_, height, ahead,
                   CeilDiv(kStepBytes<Weight>, tiles)},
