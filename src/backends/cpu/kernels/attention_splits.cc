@@ -8,6 +8,7 @@
 
 #include "backends/cpu/kernels/attention_recurrence.h"
 #include "backends/cpu/kernels/pairs.h"
+#include "backends/cpu/kernels/row_fetcher.h"
 #include "backends/cpu/kernels/tile.h"
 #include "backends/cpu/kernels/transpose.h"
 #include "backends/cpu/thread_pool.h"
@@ -104,8 +105,11 @@ class SplitAttention {
 
   void Run() const {
     for (Index key = steps_.begin; key < steps_.end; key += kKeyStep) {
+      // The last step looks ahead to the first values.
+      Fetcher ahead = key + kKeyStep < steps_.end ? FetcherOf(sequence_.k, keys_, key + kKeyStep)
+                                                  : FetcherOf(sequence_.v, values_, steps_.begin);
       for (const Bundle& bundle : bundles_) {
-        if (bundle.first_head % group_ == 0) TransposeKeys(bundle, key);
+        if (bundle.first_head % group_ == 0) TransposeKeys(bundle, key, ahead);
         Score(bundle, key);
       }
     }
@@ -115,13 +119,16 @@ class SplitAttention {
       }
     }
     for (Index key = steps_.begin; key < steps_.end; key += kKeyStep) {
-      for (const Bundle& bundle : bundles_) AddValues(bundle, key);
+      Fetcher ahead = FetcherOf(sequence_.v, values_, key + kKeyStep);
+      for (const Bundle& bundle : bundles_) AddValues(bundle, key, ahead);
     }
   }
 
  private:
   static constexpr Index kPerScoreTerm = kPairedScores ? 2 : 1;
   static constexpr Index kPerValueTerm = kPairedValues ? 2 : 1;
+
+  using Fetcher = RowFetcher<T, kKeyStep>;
 
   struct Bundle {
     Index first_head;
@@ -138,6 +145,10 @@ class SplitAttention {
     return {partials_ + block * block_stride_ + head * partial_size_};
   }
 
+  Fetcher FetcherOf(const Tensor& cache, const T* const* rows, Index key) const {
+    return {rows + key, cache, task_.first_key_head, key < steps_.end ? task_.key_heads : 0};
+  }
+
   // Keys outside the query's range get the rows of the nearest inside, so that whole steps can run.
   void LocateRows() {
     const Index begin = std::max<Index>(task_.query->keys.begin - first_key_, 0);
@@ -151,7 +162,7 @@ class SplitAttention {
         for (Index i = 0; i < count; ++i) rows[begin + first + i] = page + (row + i) * stride;
       });
       std::fill(rows + steps_.begin, rows + begin, rows[begin]);
-      std::fill(rows + end, rows + steps_.end + kKeyStep, rows[end - 1]);
+      std::fill(rows + end, rows + steps_.end, rows[end - 1]);
     };
     locate(sequence_.k, keys_);
     locate(sequence_.v, values_);
@@ -176,18 +187,14 @@ class SplitAttention {
   }
 
   // Fills `columns_ [Dh, kKeyStep]`.
-  [[gnu::noinline]] void TransposeKeys(const Bundle& bundle, Index first) const {
+  [[gnu::noinline]] void TransposeKeys(const Bundle& bundle, Index first, Fetcher& ahead) const {
     constexpr bool kIsBFloat16 = std::is_same_v<T, BFloat16>;
     constexpr Index kWidth = kIsBFloat16 ? kPair : kLanes;
-    // The last step looks ahead to the first values.
-    const bool last = first + kKeyStep >= steps_.end;
-    const T* const* upcoming = last ? values_ + steps_.begin : keys_ + first + kKeyStep;
-    const Index upcoming_offset = last ? bundle.value_offset : bundle.key_offset;
     const auto square = [&](Index key, Index d, Index count) __attribute__((always_inline)) {
+      ahead.Fetch(kLanes * kWidth * Index{sizeof(T)} / kCacheLine);
       Vec rows[kLanes];
       INFINI_UNROLL
       for (int i = 0; i < kLanes; ++i) {
-        Prefetch(upcoming[key + i], (upcoming_offset + d) * Index{sizeof(T)});
         const T* from = keys_[first + key + i] + bundle.key_offset + d;
         if constexpr (kIsBFloat16) {
           rows[i] = std::bit_cast<Vec>(LoadBitsOf(from, count));
@@ -261,9 +268,7 @@ class SplitAttention {
   template <bool kIsPlain>
   INFINI_INLINE std::array<Vec, 2> ValueTerms(Index key, Index offset, Index count) const {
     const auto shown = [&](Index which) { return kIsPlain || mask_[which] != -kInfinity; };
-    PrefetchPair(values_[key + kKeyStep], offset);
     if constexpr (kPairedValues) {
-      PrefetchPair(values_[key + 1 + kKeyStep], offset);
       const BitVec a = shown(key) ? LoadBitsOf(values_[key] + offset, count) : BitVec{};
       const BitVec b = shown(key + 1) ? LoadBitsOf(values_[key + 1] + offset, count) : BitVec{};
       return {std::bit_cast<Vec>((a & 0xffffU) | (b << 16)),
@@ -275,7 +280,8 @@ class SplitAttention {
 
   // `kIsPlain` if the pairs are whole and no key is hidden.
   template <int kPairs, bool kIsPlain>
-  INFINI_INLINE void AddValueColumns(const Bundle& bundle, Index first, Index d) const {
+  INFINI_INLINE void AddValueColumns(const Bundle& bundle, Index first, Index d,
+                                     Fetcher& ahead) const {
     float* totals = PartialOf(first / kKeyBlock, bundle.first_head).values() + d;
     const Index stride = partial_size_;
     const Index rows = bundle.rows;
@@ -286,6 +292,7 @@ class SplitAttention {
     });
     const Index count = kIsPlain ? kPair : value_size_ - d;
     for (Index key = first; key < first + kKeyStep; key += kPerValueTerm) {
+      ahead.Fetch(CeilDiv(kPerValueTerm * kPairs * kPair * Index{sizeof(T)}, kCacheLine));
       INFINI_UNROLL
       for (int pair = 0; pair < kPairs; ++pair) {
         const auto terms = ValueTerms<kIsPlain>(key, bundle.value_offset + d + pair * kPair, count);
@@ -303,17 +310,17 @@ class SplitAttention {
     });
   }
 
-  [[gnu::noinline]] void AddValues(const Bundle& bundle, Index first) const {
+  [[gnu::noinline]] void AddValues(const Bundle& bundle, Index first, Fetcher& ahead) const {
     constexpr int kPairs = std::min(2, kRegisters / 4 / kRows);
     const IntVec hidden =
         (Load(mask_ + first) == -kInfinity) | (Load(mask_ + first + kLanes) == -kInfinity);
     const Index plain = LaneBits(hidden) == 0 ? value_size_ : 0;
     Index d = 0;
     for (; d + kPairs * kPair <= plain; d += kPairs * kPair) {
-      AddValueColumns<kPairs, true>(bundle, first, d);
+      AddValueColumns<kPairs, true>(bundle, first, d, ahead);
     }
-    for (; d + kPair <= plain; d += kPair) AddValueColumns<1, true>(bundle, first, d);
-    for (; d < value_size_; d += kPair) AddValueColumns<1, false>(bundle, first, d);
+    for (; d + kPair <= plain; d += kPair) AddValueColumns<1, true>(bundle, first, d, ahead);
+    for (; d < value_size_; d += kPair) AddValueColumns<1, false>(bundle, first, d, ahead);
   }
 
   const Task& task_;
@@ -333,8 +340,8 @@ class SplitAttention {
   float* columns_;
   std::span<Bundle> bundles_;
   float mask_[kSplitKeys];
-  const T* keys_[kSplitKeys + kKeyStep];
-  const T* values_[kSplitKeys + kKeyStep];
+  const T* keys_[kSplitKeys];
+  const T* values_[kSplitKeys];
 };
 
 template <typename T, bool kPairedScores, bool kPairedValues>
