@@ -8,6 +8,7 @@ import mmap
 import os
 import resource
 import signal
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -81,14 +82,14 @@ class _Fences:
         return placed.view(tensor.shape).copy_(tensor)
 
 
-def _make_calls(calls, first, progress, accepted):
+def _make_calls(calls, first, progress, accepted, log):
     """A size that is valid but huge runs out of memory at once, or else out of time."""
     fences = _Fences()
     size = int(Path("/proc/self/statm").read_text().split()[0]) * mmap.PAGESIZE + SPARE_MEMORY
     resource.setrlimit(resource.RLIMIT_AS, (size, size))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    os.dup2(1, 2)
+    os.dup2(log, 2)
     for progress[0] in range(first, len(calls)):
         name, _, inputs, outputs = calls[progress[0]]
         arguments = {key: _placed(fences, value) for key, value in inputs.items()}
@@ -117,16 +118,19 @@ def make_in_children(calls):
     outcome = Outcome()
     first = 0
     while first < len(calls):
-        if (child := os.fork()) == 0:
-            _make_calls(calls, first, progress, accepted)
-            os._exit(0)
-        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        with tempfile.TemporaryFile() as log:
+            if (child := os.fork()) == 0:
+                _make_calls(calls, first, progress, accepted, log.fileno())
+                os._exit(0)
+            code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+            log.seek(0)
+            last_words = log.read()[-500:].decode(errors="replace")
         name, parameter, inputs, _ = calls[progress[0]]
         if code == -signal.SIGVTALRM:
             outcome.too_long += 1
         elif code != 0:
             what = f"{name} ended with {code}, for its {parameter} in {described(inputs)}"
-            outcome.crashes.append(what)
+            outcome.crashes.append(f"{what}\n{last_words}")
         first = progress[0] + 1
     outcome.accepted = accepted[0]
     return outcome
