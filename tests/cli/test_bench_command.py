@@ -34,7 +34,7 @@ def test_json_relates_the_rates_to_the_limits(run, checkpoint, device):
         assert phase["share"] == pytest.approx(phase["rate"] / phase["limit"])
         seconds = [entry["seconds"] for entry in phase["profile"]]
         assert seconds == sorted(seconds, reverse=True)
-    attention = [e["calls"] for e in report["decode"]["profile"] if "Attn" in e["operator"]]
+    attention = [e["calls"] for e in report["decode"]["profile"] if "Att" in e["operator"]]
     assert attention == [5 * LAYERS]
 
 
