@@ -27,5 +27,6 @@ def test_only_the_avx_libraries_hold_avx_instructions(run, prefix):
         for library in libraries
         if AVX_INSTRUCTION.search(run("objdump", "--disassemble", "--no-show-raw-insn", library))
     }
-    assert holders == {library.name for library in prefix.glob("lib/infini/*-cpu-avx*.so")}
+    wide = [*prefix.glob("lib/infini/*-cpu-avx*.so"), *prefix.glob("lib/infini/*-cpu-amx.so")]
+    assert holders == {library.name for library in wide}
     assert "libinfini-cpu-avx2.so" in holders
