@@ -42,7 +42,7 @@ test: $(VENV)/.test-group build
 # Every target that CI runs in part, or not at all.
 test-full: FULL := 1
 test-full: test test-opinfo test-install test-ascend test-ascend-arm test-gpu-emulated \
-  test-gpu-builds test-arm test-no-avx
+  test-gpu-builds test-arm test-no-avx test-sanitizers
 
 # PyTorch's libraries choose kernels by processor, and which call crashes may depend on the kernel.
 OPINFO_ISA ?= ATEN_CPU_CAPABILITY=default MKL_CBWR=COMPATIBLE ONEDNN_MAX_CPU_ISA=SSE41 \

@@ -23,7 +23,7 @@ struct Formats {
   DataType cache;
   Quantization weights;
   // The activations are f32, but products may round their inputs to bf16.
-  bool mixed;
+  bool mixed = false;
 };
 
 // Fills in the defaults, and throws if the device cannot do what is wanted.

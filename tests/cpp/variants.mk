@@ -13,27 +13,25 @@ NO_SANITIZERS = $(call missing,$(shell $(CXX) -print-file-name=libasan.so),g++)
 skip = @echo "$@ needs the Debian packages: $(strip $1)"; test "$$INFINI_REQUIRE_PACKAGES" != 1
 unless_missing = $(if $(strip $1),$(call skip,$1),$2)
 
-# $(call build_cpp_tests,FOLDER,COMPILER_FLAGS,CMAKE_OPTIONS,TARGET_IF_NOT_ALL)
+# $(call build_cpp_tests,FOLDER,COMPILER_FLAGS,CMAKE_OPTIONS)
 define build_cpp_tests
 cmake -S . -B $1 -G Ninja -DINFINI_DEVELOPER=ON -DCMAKE_CXX_FLAGS_RELEASE="$2" $3
-cmake --build $1 --target $(or $4,cpp_tests)
+cmake --build $1 --target cpp_tests
 endef
 
-# $(call emulate,FOLDER,QEMU_COMMAND,THE_SET_TO_BE_CHOSEN,ONLY_THE_KERNELS). QEMU cannot always
+# $(call emulate,FOLDER,QEMU_COMMAND,THE_SET_TO_BE_CHOSEN). QEMU cannot always
 # start a thread in a forked child.
 define emulate
 INFINI_EXPECTED_ISA=$3 $2 $1/tests/cpp/kernels/kernel_tests --gtest_brief=1
-$(if $4,,$2 $1/tests/cpp/cpp_tests --gtest_brief=1 --gtest_filter='-*Fork*')
+$2 $1/tests/cpp/cpp_tests --gtest_brief=1 --gtest_filter='-*Fork*'
 endef
 
 QEMU_ARM := qemu-aarch64 -L /usr/aarch64-linux-gnu
 ARM_TOOLCHAIN := --toolchain cmake/aarch64-linux-gnu.cmake
-# The kernels are most of what differs between architectures.
-ARM_PART = $(if $(FULL),,kernel_tests)
-arm_build = $(call build_cpp_tests,build/arm,-O2,$(ARM_TOOLCHAIN),$(ARM_PART))
+arm_build = $(call build_cpp_tests,build/arm,-O2,$(ARM_TOOLCHAIN))
 define arm_recipe
-$(call emulate,build/arm,$(QEMU_ARM) -cpu cortex-a53,neon,$(ARM_PART))
-$(call emulate,build/arm,$(QEMU_ARM) -cpu neoverse-n1,neon_dotprod,$(ARM_PART))
+$(call emulate,build/arm,$(QEMU_ARM) -cpu cortex-a53,neon)
+$(call emulate,build/arm,$(QEMU_ARM) -cpu neoverse-n1,neon_dotprod)
 endef
 
 define no_avx_recipe

@@ -49,7 +49,7 @@ test-gpu-emulated: $(VENV)/.test-group build
 	  TESTS="tests/gpu $(wildcard tests/ccl/test_device_*.py) tests/mpi/test_graphs_in_job.py \
 	  tests/docs/test_on_devices.py $(CONFORMANCE) $(TWO_PROCESSES)"
 	$(MAKE) gpu-emulated VENDOR=metax TESTS="$(METAX_TESTS) $(TWO_PROCESSES)"
-	for vendor in iluvatar moore hygon; do \
+	for vendor in $(if $(FULL),iluvatar moore hygon); do \
 	  $(MAKE) gpu-emulated VENDOR=$$vendor TESTS=tests/gpu/test_smoke.py || exit; \
 	done
 
