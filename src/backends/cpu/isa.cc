@@ -1,6 +1,7 @@
 #include "backends/cpu/isa.h"
 
 #include <algorithm>
+#include <cstdint>
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -23,16 +24,23 @@ bool HasF16c() {
   return __get_cpuid(1, &unused, &unused, &features, &unused) != 0 && (features & bit_F16C) != 0;
 }
 
-// Linux lets a process use the tiles only once it has asked, and may refuse.
-bool MayUseAmx() {
+constexpr long kTileData = 18;
+
+bool HasAmx() {
   constexpr unsigned int kTilesAndBFloat16 = (1U << 24) | (1U << 22);
-  constexpr long kRequestPermission = 0x1023;  // ARCH_REQ_XCOMP_PERM
-  constexpr long kTileData = 18;
+  constexpr long kGetSupported = 0x1021;  // ARCH_GET_XCOMP_SUPP
   unsigned int unused = 0;
   unsigned int features = 0;
+  std::uint64_t states = 0;
   return __get_cpuid_count(7, 0, &unused, &unused, &unused, &features) != 0 &&
          (features & kTilesAndBFloat16) == kTilesAndBFloat16 &&
-         syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+         syscall(SYS_arch_prctl, kGetSupported, &states) == 0 && (states >> kTileData & 1) != 0;
+}
+
+// Linux may refuse. Once it agrees, it demands larger signal stacks of the whole process.
+bool ObtainTiles() {
+  constexpr long kRequestPermission = 0x1023;  // ARCH_REQ_XCOMP_PERM
+  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
 }
 #endif
 
@@ -55,7 +63,7 @@ std::vector<std::string_view> IsasOfProcessor() {
   if (!__builtin_cpu_supports("avx512vnni")) return isas;
   isas.emplace_back("avx512_vnni");
   if (__builtin_cpu_supports("avx512bf16")) isas.emplace_back("avx512_bf16");
-  if (MayUseAmx()) isas.emplace_back("amx");
+  if (HasAmx()) isas.emplace_back("amx");
 #endif
   return isas;
 }
@@ -97,8 +105,11 @@ std::vector<std::string_view> SupportedIsas() {
 }
 
 std::string_view ChooseIsa() {
-  const std::vector<std::string_view> isas = SupportedIsas();
+  std::vector<std::string_view> isas = SupportedIsas();
   const std::string_view asked = EnvironmentText("INFINI_CPU_ISA");
+#ifdef __x86_64__
+  if (isas.back() == "amx" && (asked.empty() || asked == "amx") && !ObtainTiles()) isas.pop_back();
+#endif
   if (asked.empty()) return *std::find_if_not(isas.rbegin(), isas.rend(), IsSlowHere);
   const auto found = std::find(isas.begin(), isas.end(), asked);
   if (found == isas.end()) {
