@@ -3,14 +3,10 @@
 #pragma once
 
 #include "backends/cpu/kernels/product.h"
-#include "backends/cpu/kernels/tile.h"
 
 namespace infini::cpu {
 
 // False, with nothing done, where the instruction is absent or would not pay.
 bool MultiplyAsPairs(const Product& product);
-
-template <int kRows, int kVectors>
-using PairTile = Tile<kRows, kVectors, kHasPairProducts>;
 
 }  // namespace infini::cpu

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "backends/cpu/kernels/product_bf16.h"
+#include "backends/cpu/kernels/tile.h"
 
 namespace infini::cpu {
 namespace {
@@ -34,23 +34,23 @@ void MultiplyTile(const Matrix& strip, const float* panel, bool resumes, float* 
   tile.StoreTo(sums, stride);
 }
 
-template <template <int, int> class Sums, int kRows, int... kVectors>
+template <bool kPaired, int kRows, int... kVectors>
 constexpr Tiling MakeTiling(Index most_depth, Index most_width) {
   return {kRows,
           sizeof...(kVectors) * kLanes,
           kHasSmallCaches ? most_depth / 2 : most_depth,
           most_width,
-          {MultiplyTile<Sums<kRows, kVectors>, kRows, kVectors>...}};
+          {MultiplyTile<Tile<kRows, kVectors, kPaired>, kRows, kVectors>...}};
 }
 
-template <template <int, int> class Sums>
+template <bool kPaired>
 const Tiling& TilingOf(Index columns, Index threads) {
   if constexpr (kRegisters == 16) {
-    static constexpr Tiling kTwoWide = MakeTiling<Sums, 6, 1, 2>(768, 192);
+    static constexpr Tiling kTwoWide = MakeTiling<kPaired, 6, 1, 2>(768, 192);
     return kTwoWide;
   } else {
-    static constexpr Tiling kThreeWide = MakeTiling<Sums, 8, 1, 2, 3>(768, 192);
-    static constexpr Tiling kFourWide = MakeTiling<Sums, 6, 1, 2, 3, 4>(1024, 128);
+    static constexpr Tiling kThreeWide = MakeTiling<kPaired, 8, 1, 2, 3>(768, 192);
+    static constexpr Tiling kFourWide = MakeTiling<kPaired, 6, 1, 2, 3, 4>(1024, 128);
     return CeilDiv(columns, kLanes) % (4 * threads) == 0 ? kFourWide : kThreeWide;
   }
 }
@@ -58,7 +58,7 @@ const Tiling& TilingOf(Index columns, Index threads) {
 }  // namespace
 
 const Tiling& TilingFor(Index columns, Index threads, bool paired) {
-  return paired ? TilingOf<PairTile>(columns, threads) : TilingOf<Tile>(columns, threads);
+  return paired ? TilingOf<kHasPairProducts>(columns, threads) : TilingOf<false>(columns, threads);
 }
 
 }  // namespace infini::cpu
