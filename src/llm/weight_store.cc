@@ -27,6 +27,13 @@ WeightFormat FormatOf(DataType dtype) {
 
 using Pieces = std::span<const WeightStore::Piece>;
 
+// Unset if they differ.
+std::optional<DataType> CommonType(Pieces pieces) {
+  const DataType first = pieces.front().stored.dtype;
+  const auto is_alike = [first](const auto& piece) { return piece.stored.dtype == first; };
+  return std::ranges::all_of(pieces, is_alike) ? std::optional(first) : std::nullopt;
+}
+
 class Reader {
  public:
   explicit Reader(const Queue& queue) : queue_(queue) {}
@@ -52,9 +59,7 @@ class Reader {
   // Blocks may straddle the pieces, so rows are collected until some blocks are whole.
   void Pack(Pieces pieces, const Matrix& to, WeightFormat format) {
     const std::size_t block = PackedBlockRows(format);
-    const DataType first_type = pieces.front().stored.dtype;
-    const auto is_alike = [&](const auto& piece) { return piece.stored.dtype == first_type; };
-    const DataType dtype = std::ranges::all_of(pieces, is_alike) ? first_type : DataType::kFloat32;
+    const DataType dtype = CommonType(pieces).value_or(DataType::kFloat32);
     // Quantising takes long enough to share among threads, which needs several blocks.
     const std::size_t elements = kStagingSize / (IsQuantized(format) ? 1 : 4);
     const std::size_t height = RoundUp(CeilDivide(elements, to.columns), block);
@@ -116,11 +121,9 @@ class Reader {
 
 DataType WeightStore::FloatTypeOf(const std::vector<Piece>& pieces) const {
   // Only f32 activations can meet weights of another type, which the device must have.
-  const DataType stored = pieces.front().stored.dtype;
+  const DataType stored = CommonType(pieces).value_or(formats_.activations);
   const bool as_stored =
-      formats_.activations == DataType::kFloat32 &&
-      std::ranges::count(device_dtypes_, stored) != 0 &&
-      std::ranges::all_of(pieces, [&](const Piece& piece) { return piece.stored.dtype == stored; });
+      formats_.activations == DataType::kFloat32 && std::ranges::count(device_dtypes_, stored) != 0;
   return as_stored ? stored : formats_.activations;
 }
 

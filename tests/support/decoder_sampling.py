@@ -1,25 +1,13 @@
 """The decoder's draws, against the operator `sample` on the decoder's own logits."""
 
 import numpy as np
+from infini.llm._decoding import GREEDY
 
 from support.batches import batch_logits, new_sequences
 from support.case import Case
 from support.checkpoints import random_tokens
 from support.sampling import sample
 
-# In the order of the decoder's tuple.
-GREEDY = {
-    "temperature": 0,
-    "top_k": 0,
-    "top_p": 1,
-    "min_p": 0,
-    "repetition_penalty": 1,
-    "presence_penalty": 0,
-    "frequency_penalty": 0,
-    "seed": 0,
-    "prompt_length": 0,
-    "bias": (),
-}
 ROWS = [
     {},
     {"temperature": 1.5, "top_k": 30, "top_p": 0.9, "min_p": 0.01, "seed": 7},
@@ -29,12 +17,13 @@ ROWS = [
 
 
 def settings_tuple(**settings):
-    return tuple((GREEDY | settings).values())
+    return GREEDY._replace(**settings)
 
 
 def operator_draw(device, logits, text, settings):
     bias = np.reshape(settings.get("bias", ()), (1, -1, 2))
-    settings = GREEDY | settings | {"bias_tokens": bias[..., 0].astype(int), "bias": bias[..., 1]}
+    settings = settings_tuple(**settings)._asdict()
+    settings |= {"bias_tokens": bias[..., 0].astype(int), "bias": bias[..., 1]}
     case = Case("sample", device, "float32")
     return sample(case, [logits], history=[text], position=len(text), **settings)[None]["tokens"][0]
 

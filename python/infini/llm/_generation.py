@@ -78,7 +78,7 @@ class Generation(Iterator[str]):
         self._owns_sequence = kept is None
         self._sequence: _core.DecoderSequence | None = kept or _core.DecoderSequence(batch.decoder)
         self._new_prompt = request.prompt_token_ids[0 if kept is None else kept.length :]
-        self._token_ids: list[int] = []
+        # The prompt, then the answer.
         self._all_tokens = array("i", request.prompt_token_ids)
         self._sampling = request.decoding.sampling(len(self._all_tokens))
         self._pieces: list[str] = []
@@ -96,7 +96,7 @@ class Generation(Iterator[str]):
     @property
     def token_ids(self) -> list[int]:
         """The new tokens so far, with the stop token if one came."""
-        return list(self._token_ids)
+        return self._all_tokens[self._sampling.prompt_length :].tolist()
 
     @property
     def text(self) -> str:
@@ -152,8 +152,12 @@ class Generation(Iterator[str]):
             raise RuntimeError(self._failure)
         raise StopIteration
 
+    @property
+    def _written(self) -> int:
+        return len(self._all_tokens) - self._sampling.prompt_length
+
     def _next_input(self) -> list[int]:
-        return self._token_ids[-1:] or self._new_prompt
+        return [self._all_tokens[-1]] if self._written else self._new_prompt
 
     def _next_sampling(self) -> Sampling:
         bias = self._request.decoding.rules.bias(self._all_tokens, self._sampling.prompt_length)
@@ -165,11 +169,10 @@ class Generation(Iterator[str]):
             self.close()
             return
         decoding, (most_tokens, reason) = self._request.decoding, self._request.limit
-        is_last = len(self._token_ids) + 1 == most_tokens
+        is_last = self._written + 1 == most_tokens
         forced = decoding.rules.forced(len(self._all_tokens), is_last and reason == "length")
         token = token if forced is None else forced
         self._seconds.append(seconds)
-        self._token_ids.append(token)
         self._all_tokens.append(token)
 
         stops, piece = token in decoding.stop_token_ids, ""
@@ -196,6 +199,6 @@ class Generation(Iterator[str]):
         if bans == self._request.decoding.rules.vocabulary:
             return "no token can be chosen: logit_bias and the model's settings ban them all"
         return (
-            f"the logits for token {len(self._token_ids) + 1} of the answer are NaN or infinite; "
+            f"the logits for token {self._written + 1} of the answer are NaN or infinite; "
             f"most likely {', or '.join(causes)}"
         )

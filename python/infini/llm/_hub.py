@@ -54,7 +54,6 @@ class HubFiles(Files):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self._snapshot: Path | None = None
-        self._commit: str | None = None
         self._reachable = True
         self._found: dict[str, Path | None] = {}
         # Why the hub could not be asked for a file, and those files that may matter.
@@ -74,8 +73,11 @@ class HubFiles(Files):
         except _UnreachableError:
             raise FileNotFoundError(f"{absent}, is not cached, and {_UNREACHABLE}") from None
         self._found[CONFIG] = config
-        if config is not None:
-            self._snapshot, self._commit = config.parent, config.parent.name
+        self._snapshot = None if config is None else config.parent
+
+    @property
+    def _commit(self) -> str | None:
+        return None if self._snapshot is None else self._snapshot.name
 
     def find(self, filename: str, likely: bool = True) -> Path | None:
         if filename not in self._found:
