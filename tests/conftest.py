@@ -73,7 +73,8 @@ def device(request):
 @pytest.fixture(scope="session")
 def standin(request):
     """A test that takes this is left out of a run without --standin."""
-    return Standin(request.config.getoption("standin"))
+    Standin.current = Standin(request.config.getoption("standin"))
+    return Standin.current
 
 
 @pytest.fixture(autouse=True)

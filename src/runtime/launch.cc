@@ -8,6 +8,7 @@
 #include "runtime/fail.h"
 #include "runtime/fork_safe_mutex.h"
 #include "runtime/registry.h"
+#include "runtime/separate_scratch.h"
 
 namespace infini::rt {
 namespace {
@@ -34,6 +35,7 @@ class Arena {
 
   const Device& device() const { return device_; }
   void* stream() const { return stream_; }
+  bool separates() const { return separates_; }
 
   void* Take(std::size_t size) {
     // Blocks are used in order, so a call that has run once fits them ever after.
@@ -45,9 +47,17 @@ class Arena {
     }
   }
 
+  void* TakeWholeBlock(std::size_t size) {
+    while (used_ < blocks_.size() && blocks_[used_].size != size) ++used_;
+    if (used_ == blocks_.size()) Grow(size);
+    return blocks_[used_++].memory;
+  }
+
   // On a device, queued work and captured graphs may point into any block, so all stay.
   void Rewind() {
-    if (device_.type() == Device::Type::kCpu) KeepNewest(NewestSize() <= kLargestKeptOnHost);
+    if (device_.type() == Device::Type::kCpu) {
+      KeepNewest(!separates_ && NewestSize() <= kLargestKeptOnHost);
+    }
     used_ = 0;
     next_ = nullptr;
   }
@@ -75,13 +85,15 @@ class Arena {
            "pass a workspace");
     }
     // Doubling keeps the older blocks, together, smaller than the newest.
-    const std::size_t grown = std::max({size, 2 * NewestSize(), kSmallestBlock});
+    const std::size_t grown =
+        separates_ ? size : std::max({size, 2 * NewestSize(), kSmallestBlock});
     blocks_.reserve(blocks_.size() + 1);
     blocks_.push_back({runtime.Allocate(grown), grown});
   }
 
   Device device_;
   void* stream_;
+  bool separates_ = SeparatesScratch();
   std::vector<Block> blocks_;
   std::size_t used_ = 0;
   void* next_ = nullptr;
@@ -132,7 +144,8 @@ void* Launch::ScratchBytes(std::size_t count, std::size_t element_size) {
   const std::size_t size = std::max(count * element_size, kAlignment) + gap;
   if (void* piece = Carve(workspace_, workspace_size_, size)) return piece;
   if (arena_ == nullptr) arena_ = BorrowArena(device_, stream_).release();
-  return arena_->Take(size);
+  if (!arena_->separates()) return arena_->Take(size);
+  return arena_->TakeWholeBlock(std::max<std::size_t>(count * element_size, 1));
 }
 
 void Launch::ReturnArena() noexcept {

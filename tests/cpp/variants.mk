@@ -56,7 +56,7 @@ $(call build_cpp_tests,build/tsan,$(TSAN),-DINFINI_CPU_ISAS=$(BASELINE_ISA))
 endef
 # ThreadSanitizer allows no new thread in a forked child.
 define sanitizers_recipe
-ASAN_OPTIONS=$(MAY_FAIL) $(CTEST) --test-dir build/asan
+INFINI_SEPARATE_SCRATCH=1 ASAN_OPTIONS=$(MAY_FAIL) $(CTEST) --test-dir build/asan
 TSAN_OPTIONS=$(MAY_FAIL) GTEST_FILTER='-*Fork*' $(CTEST) --test-dir build/tsan
 endef
 

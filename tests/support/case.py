@@ -10,6 +10,8 @@ import numpy as np
 from support.coverage import ATEN_SLOT, COMPOSED_SLOT, serving_slots
 from support.dtypes import encode, is_float, storage
 from support.expectations import assert_meets
+from support.queued import QueuedUpload
+from support.standin import Standin
 from support.tensors import (
     Tensor,
     Upload,
@@ -135,12 +137,12 @@ class Case:
 
     def results(self, **arguments):
         """The outputs by slot. The default (None) must take the call; a higher one may decline."""
-        results = {None: self.run(arguments)}
+        results = {None: self._run_strictly(arguments, None)}
         slots = serving_slots(self.device, self.operator, self.dtype)
         # On a device, the default would hide that a vendor's library refuses the first slot's call.
         for slot in slots[1:] if self.device == "cpu" or len(slots) == 1 else slots:
             try:
-                results[slot] = self.run(arguments, slot)
+                results[slot] = self._run_strictly(arguments, slot)
             except NotImplementedError as declined:
                 # The CPU has every primitive, so of these calls a composition may decline only
                 # writing fp8, and weights that are packed for the native kernels.
@@ -154,20 +156,50 @@ class Case:
     def run(self, arguments, slot=None):
         """The outputs of one slot. Nothing else may change, and on an error nothing at all."""
         upload = Upload(arguments, self.device)
-        function = getattr(infini.ops, self.operator)
         with self._describing(arguments, slot):
             try:
-                if self._layout == "dense":
-                    function(**upload.arguments, implementation_index=slot)
-                elif self._random.random() < 0.5:
-                    function(*upload.arguments.values(), implementation_index=slot)
-                else:
-                    given = {name: x for name, x in upload.arguments.items() if x is not None}
-                    function(**given, implementation_index=slot)
+                self._call(upload, implementation_index=slot)
             except Exception:
                 upload.assert_untouched()
                 raise
             return upload.outputs()
+
+    def _run_queued(self, arguments, slot, failing=contextlib.nullcontext):
+        with QueuedUpload(arguments, self.device) as upload, self._describing(arguments, slot):
+            try:
+                with failing():
+                    self._call(upload, implementation_index=slot, stream=upload.stream)
+            except (NotImplementedError, TypeError, ValueError):
+                upload.assert_untouched()
+                raise
+            upload.reuse_host_tensors()
+            return upload.outputs()
+
+    def _run_strictly(self, arguments, slot):
+        """As `run`, but on a busy stream. A stand-in first fails each new call of the vendor's."""
+        if self.device == "cpu":
+            return self.run(arguments, slot)
+        first = serving_slots(self.device, self.operator, self.dtype)[:1]
+        # A composition's calls are those of the native kernels, many times over.
+        if not Standin.current or COMPOSED_SLOT in (first if slot is None else [slot]):
+            return self._run_queued(arguments, slot)
+        state = self._random.getstate()
+
+        def run(failing):
+            self._random.setstate(state)
+            return self._run_queued(arguments, slot, failing)
+
+        return Standin.current.fail_each_new_site(run)
+
+    def _call(self, upload, **options):
+        function = getattr(infini.ops, self.operator)
+        if self._layout == "dense":
+            function(**upload.arguments, **options)
+        elif self._random.random() < 0.5:
+            function(*upload.arguments.values(), **options)
+        else:
+            given = {name: x for name, x in upload.arguments.items() if x is not None}
+            function(**given, **options)
 
     @contextlib.contextmanager
     def _describing(self, arguments, slot):

@@ -75,7 +75,9 @@ class Resources(contextlib.ExitStack):
         self.callback(call, release, handle)
         return handle
 
-    def stream(self):
+    def stream(self, non_blocking=False):
+        if non_blocking:
+            return self._own("StreamCreateWithFlags", "StreamDestroy", 1)
         return self._own("StreamCreate", "StreamDestroy")
 
     def event(self):

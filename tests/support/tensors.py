@@ -148,8 +148,7 @@ class Upload:
         def upload(tensor):
             platform = "cpu" if tensor.host else device
             if id(tensor.memory) not in self._copies:
-                copy = infini.rt.Tensor.from_dlpack(tensor.memory.copy()).to(platform)
-                self._copies[id(tensor.memory)] = copy
+                self._copies[id(tensor.memory)] = self._copy_of(tensor.memory, platform)
             address = self._copies[id(tensor.memory)].data_ptr()
             return Argument(tensor, address, platform)
 
@@ -167,6 +166,9 @@ class Upload:
 
     def assert_untouched(self):
         self._assert_equal(self._download())
+
+    def _copy_of(self, memory, platform):
+        return infini.rt.Tensor.from_dlpack(memory.copy()).to(platform)
 
     def _download(self):
         return {key: copy.to("cpu").numpy() for key, copy in self._copies.items()}

@@ -18,6 +18,7 @@
 #include "ops/primitive_checks.h"
 #include "ops/slots.h"
 #include "runtime/registry.h"
+#include "runtime/separate_scratch.h"
 
 namespace infini::ops::compose {
 namespace {
@@ -93,6 +94,12 @@ void Composer::Invoke(const detail::Schema& schema, void* args) {
 }
 
 void* Composer::Take(std::size_t size) {
+  if (rt::SeparatesScratch()) {
+    if (next_.used > 0) next_ = {next_.block + 1, 0};
+    while (next_.block < blocks_.size() && blocks_[next_.block].size() != size) ++next_.block;
+    if (next_.block == blocks_.size()) blocks_.emplace_back(launch_.Scratch<char>(size), size);
+    return blocks_[next_.block++].data();
+  }
   size = (size + kPadding + kAlignment - 1) / kAlignment * kAlignment;
   std::size_t held = 0;
   for (const std::span<char> block : blocks_) held += block.size();

@@ -1,4 +1,4 @@
-add_library(standin_core SHARED calls.cc memory.cc runtimes.cc streams.cc)
+add_library(standin_core SHARED call_sites.cc calls.cc memory.cc runtimes.cc streams.cc)
 target_include_directories(standin_core PUBLIC include)
 find_package(Threads REQUIRED)
 target_link_libraries(standin_core PUBLIC Threads::Threads)

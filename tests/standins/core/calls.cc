@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "call_sites.h"
 #include "standin/core.h"
 
 namespace standin {
@@ -40,6 +41,10 @@ std::optional<int> Intercept(const char* name) {
   const std::scoped_lock lock(ledger.mutex);
   ++ledger.counters[name];
   if (ledger.ignored.contains(name)) return 0;
+  if (FailsAtThisSite(name)) {
+    last_message = std::string("injected into ") + name;
+    return kFaultCode;
+  }
   const auto found = ledger.injections.find(name);
   if (found == ledger.injections.end() || found->second.skip-- > 0) return std::nullopt;
   const int code = found->second.code;

@@ -136,3 +136,20 @@ void* Access(const void* address, std::size_t size, int device) {
 }
 
 }  // namespace standin
+
+void* standin_allocate_sparse(std::size_t size) {
+  void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (pages == MAP_FAILED) return nullptr;
+  const auto base = reinterpret_cast<std::uintptr_t>(pages);
+  const std::scoped_lock lock(standin::TheHeap().mutex);
+  standin::TheHeap().blocks[base] = {
+      {standin::Space::kDevice, 0, base, size}, static_cast<char*>(pages), nullptr};
+  return pages;
+}
+
+void standin_free_sparse(void* base) {
+  const std::scoped_lock lock(standin::TheHeap().mutex);
+  const auto block = standin::TheHeap().blocks.extract(reinterpret_cast<std::uintptr_t>(base));
+  munmap(base, block.mapped().allocation.size);
+}

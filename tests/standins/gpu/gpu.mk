@@ -7,7 +7,7 @@ GPU_SDKS := $(EMULATED)/standin/sdk
 VENDOR ?= nvidia
 TESTS ?= tests/gpu
 EMULATED_ENV = LD_LIBRARY_PATH=$(EMULATED)/$(VENDOR)/lib:$(GPU_SDKS)/$(VENDOR)/lib64:$(GPU_SDKS)/$(VENDOR)/lib:$(EMULATED)/standin/lib
-CONFORMANCE := tests/ops tests/python/test_rt.py \
+CONFORMANCE := tests/ops $(wildcard tests/python/test_rt*) \
   tests/cli/test_selftest.py::test_it_passes_and_covers_all_that_the_device_serves
 # What warps of 64 lanes, no tensor cores and another collectives library could break.
 METAX_SAMPLE := $(addprefix tests/gpu/test_,smoke.py row_kernels.py attention_kernels.py \

@@ -126,4 +126,17 @@ int standin_clear_injections();
 // While on, calls of `function` succeed and do nothing: as if the caller had left them out.
 void standin_ignore(const char* function, int on);
 void standin_set_deadline(double seconds);
+
+// Fails the next call from a place that has not been failed before, unless the function's name
+// holds one of the words in `spared`.
+void standin_fail_new_site(const char* spared);
+// Ends that, and gives the function that failed, or an empty string.
+const char* standin_take_failed_function();
+// Lets the latest such place fail again.
+void standin_forget_failed_site();
+
+// Memory of device 0 that starts as zeros, costs only the pages that are touched, and is within
+// the host's reach.
+void* standin_allocate_sparse(std::size_t size);
+void standin_free_sparse(void* base);
 }
