@@ -166,6 +166,55 @@ def test_the_caches_may_be_the_halves_of_one_tensor_s_rows(case, tokens, heads, 
     )
 
 
+def rotate_and_cache(a):
+    a.head_size = a.query.shape[-1]
+    rotated = rotary_embedding(a)
+    tokens = np.flatnonzero(a.slot_mapping >= 0)
+    places = np.divmod(a.slot_mapping[tokens], a.key_cache.shape[1])
+    error = np.zeros_like(a.key_cache)
+    a.key_cache[places], error[places] = rotated["key"].value[tokens], rotated["key"].error[tokens]
+    a.value_cache[places] = a.value[tokens]
+    return rotated | {"key_cache": Near(a.key_cache, error), "value_cache": a.value_cache}
+
+
+def check_rotate_and_cache(case, tokens, heads, group, head_size, block_size):
+    blocks = tokens // block_size + 2
+    slots = case.rng.permutation(blocks * block_size)[: max(tokens - case.choice((0, 0, 2)), 0)]
+    slots[case.rng.random(len(slots)) < 0.2] = -1
+    if case.flag():
+        fused = case.in_place((tokens, (group + 2) * heads, head_size))
+        query, key = fused.narrow(1, 0, group * heads), fused.narrow(1, group * heads, heads)
+        value = fused.narrow(1, (group + 1) * heads, heads, written=False)
+    else:
+        query, key = (case.in_place((tokens, n, head_size)) for n in (group * heads, heads))
+        value = case.input(key.shape)
+    pairs = case.choice((head_size // 2, head_size // 2, head_size // 4))
+    case.check(
+        rotate_and_cache,
+        positions=case.tensor(case.rng.integers(11, size=tokens), case.choice(INDICES)),
+        query=query,
+        key=key,
+        value=value,
+        cos_sin_cache=case.input((11, 2 * pairs), case.choice((case.dtype, "float32"))),
+        is_neox=case.flag(),
+        slot_mapping=case.tensor(slots, case.choice(INDICES)),
+        key_cache=case.in_place((blocks, block_size, heads, head_size)),
+        value_cache=case.in_place((blocks, block_size, heads, head_size)),
+    )
+
+
+@conformance("rotate_and_cache")
+def test_rotate_and_cache(case):
+    heads, head_size = (1, 2, 3), case.choice((2, 3, 8, 16, 22, 64, 70))
+    sizes = case.choice(heads), case.choice(heads), head_size, case.choice((1, 3, 16))
+    check_rotate_and_cache(case, *case.counts(1), *sizes)
+
+
+@at_sizes("rotate_and_cache", [(67, 3, 2, 64, 16)], dense=[(5, 2, 3, 128, 16), (9, 1, 2, 64, 3)])
+def test_rotate_and_cache_large(case, *size):
+    check_rotate_and_cache(case, *size)
+
+
 @pytest.mark.parametrize("kind", ["fp8_e4m3", "fp8_e5m2"])
 def test_fp8_caches_round_ties_to_even_and_saturate(device, kind):
     skip_unless_served("reshape_and_cache_flash", device, "float32")

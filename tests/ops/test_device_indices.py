@@ -63,6 +63,8 @@ def test_a_slot_outside_the_cache_is_skipped(device, slots):
             [[3, 0], [2**31 - 1, -9], [1, 7]],
             [[2, 0], [2, -1], [1, 2]],
         ),
+        ("rotate_and_cache", "positions", [-1, 5, 2**31 - 1], [0, 4, 4]),
+        ("rotate_and_cache", "slot_mapping", [8, 3, 2**31 - 1], [-1, 3, -1]),
         ("causal_conv1d", "read_slots", [-5, 2**31 - 1], [-1, 2]),
         ("causal_conv1d", "write_slots", [3, 0, 2**31 - 1], [-1, 0, -1]),
         ("gated_delta_rule", "read_slots", [-(2**31), 3], [-1, 2]),

@@ -226,6 +226,17 @@ CALLS: dict[str, Call] = {
         "key_cache": c.in_place((n - 1, 4, 2, 2 * w)),
         "value_cache": c.in_place((n - 1, 4, 2, 2 * w)),
     },
+    "rotate_and_cache": lambda c, n, w: {
+        "positions": c.tensor(np.resize([4, 0, 2], n), "int64"),
+        "query": c.in_place((n, 4, 2 * w)),
+        "key": c.in_place((n, 2, 2 * w)),
+        "value": c.input((n, 2, 2 * w)),
+        "cos_sin_cache": c.input((5, 2 * w)),
+        "is_neox": True,
+        "slot_mapping": _slots(c, n)["slot_mapping"],
+        "key_cache": c.in_place((n - 1, 4, 2, 2 * w)),
+        "value_cache": c.in_place((n - 1, 4, 2, 2 * w)),
+    },
     "reshape_and_cache": lambda c, n, w: {
         **_cache_write(c, n, w),
         "key_cache": c.in_place((n - 1, 2, w // 4, 4, 8)),

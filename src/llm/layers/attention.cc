@@ -90,8 +90,8 @@ class Attention final : public Layer {
            const Tensor& out) const override {
     Activations x = Take(scratch, input.size(0));
     projections_.Run(input, x.projected);
-    Rotate(step, x.projected);
-    if (Remembers()) Remember(step, x);
+    Normalize(x.projected);
+    RotateAndRemember(step, x);
     const std::size_t rows = out.size(0);
     if (rows == 0) return;
     if (rows < step.tokens) {
@@ -138,24 +138,41 @@ class Attention final : public Layer {
     return SplitColumns(rows, heads * head_size_, head_size_);
   }
 
-  void Rotate(const StepInputs& step, const Tensor& projected) const {
-    const Tensor queries = Heads(projected, {0, heads_});
-    std::optional<Tensor> keys;
-    if (query_norm_) query_norm_->Run(queries, queries);
-    if (Remembers()) {
-      keys = Heads(projected, {heads_, new_heads_});
-      if (key_norm_) key_norm_->Run(*keys, *keys);
+  Tensor Queries(const Tensor& projected) const { return Heads(projected, {0, heads_}); }
+  Tensor Keys(const Tensor& projected) const { return Heads(projected, {heads_, new_heads_}); }
+  Tensor Values(const Tensor& projected) const {
+    return Heads(projected, {heads_ + new_heads_, new_heads_});
+  }
+  const Tensor& Slots(const StepInputs& step) const {
+    return is_at_side_ ? step.window_slots : step.slots;
+  }
+
+  void Normalize(const Tensor& projected) const {
+    if (query_norm_) query_norm_->Run(Queries(projected), Queries(projected));
+    if (!Remembers()) return;
+    if (key_norm_) key_norm_->Run(Keys(projected), Keys(projected));
+    if (value_norm_) value_norm_->Run(Values(projected), Values(projected));
+  }
+
+  void RotateAndRemember(const StepInputs& step, const Activations& x) const {
+    const Tensor queries = Queries(x.projected);
+    if (!Remembers()) {
+      return (query_rotation_.exists() ? query_rotation_ : rotation_).Run(step.positions, queries);
     }
-    if (!query_rotation_.exists()) return rotation_.Run(step.positions, queries, keys);
-    query_rotation_.Run(step.positions, queries);
-    if (keys) rotation_.Run(step.positions, *keys);
+    const Tensor keys = Keys(x.projected);
+    if (query_rotation_.exists()) {
+      query_rotation_.Run(step.positions, queries);
+      rotation_.Run(step.positions, keys);
+    } else if (rotation_.exists() && keys_.dtype() == keys.dtype()) {
+      return rotation_.RunAndCache(step.positions, queries, keys, Values(x.projected), Slots(step),
+                                   keys_, values_);
+    } else {
+      rotation_.Run(step.positions, queries, keys);
+    }
+    Remember(step, x);
   }
 
   void Remember(const StepInputs& step, const Activations& x) const {
-    if (value_norm_) {
-      const Tensor values = Heads(x.projected, {heads_ + new_heads_, new_heads_});
-      value_norm_->Run(values, values);
-    }
     Tensor both = Heads(x.projected, {heads_, 2 * new_heads_});
     if (x.rounded.dtype() != both.dtype()) {
       const Tensor rounded = Reshape(x.rounded, both.shape());
@@ -163,9 +180,9 @@ class Attention final : public Layer {
       both = rounded;
     }
     const Tensor& one = context_.constants.one();
-    context_.queue.Run<ops::ReshapeAndCacheFlash>(
-        Narrow(both, 1, 0, new_heads_), Narrow(both, 1, new_heads_, new_heads_),
-        is_at_side_ ? step.window_slots : step.slots, one, one, "auto", keys_, values_);
+    context_.queue.Run<ops::ReshapeAndCacheFlash>(Narrow(both, 1, 0, new_heads_),
+                                                  Narrow(both, 1, new_heads_, new_heads_),
+                                                  Slots(step), one, one, "auto", keys_, values_);
   }
 
   void Attend(const AttentionInputs& inputs, const Tensor& keys, const Tensor& values,
@@ -176,7 +193,7 @@ class Attention final : public Layer {
       return inputs.most_keys > 0 ? std::optional<T>(std::move(value)) : kNone;
     };
     context_.queue.Run<ops::PagedAttention>(
-        Heads(x.projected, {0, heads_}), keys, values, inputs.query_bounds, inputs.key_counts,
+        Queries(x.projected), keys, values, inputs.query_bounds, inputs.key_counts,
         is_at_side_ ? inputs.window_table : inputs.block_table, scale_, window_, /*softcap=*/0.0,
         sinks_, "auto", /*k_scale=*/kNone, /*v_scale=*/kNone, MayRound(context_.formats),
         if_bounded(inputs.key_bounds), static_cast<std::int64_t>(inputs.most_queries),

@@ -26,6 +26,14 @@ class Rotation {
                                      static_cast<std::int64_t>(queries.size(2)), !interleaved_);
   }
 
+  // The same, with a table, and then writes the keys and the values to their slots of the caches.
+  void RunAndCache(const Tensor& positions, const Tensor& queries, const Tensor& keys,
+                   const Tensor& values, const Tensor& slots, const Tensor& key_cache,
+                   const Tensor& value_cache) const {
+    queue_.Run<ops::RotateAndCache>(positions, queries, keys, values, *table_, !interleaved_, slots,
+                                    key_cache, value_cache);
+  }
+
  private:
   const Queue& queue_;
   const Tensor* table_;

@@ -3,6 +3,7 @@
 #include "ops/args/reshape_and_cache.h"
 #include "ops/args/reshape_and_cache_flash.h"
 #include "ops/args/rotary_embedding.h"
+#include "ops/args/rotate_and_cache.h"
 #include "ops/compositions/forms.h"
 #include "ops/compositions/rotate.h"
 
@@ -92,6 +93,25 @@ void ReshapeAndCache(const ReshapeAndCacheArgs& args, Composer& c) {
   write(args.value, args.value_cache);
 }
 
+void RotateAndCache(const RotateAndCacheArgs& args, Composer& c) {
+  c.Delegate(RotaryEmbeddingArgs{.positions = args.positions,
+                                 .query = args.query,
+                                 .key = args.key,
+                                 .cos_sin_cache = args.cos_sin_cache,
+                                 .head_size = Extent(args.query, 2),
+                                 .is_neox = args.is_neox});
+  // Only fp8 caches read their scales.
+  const Tensor unread = c.Temp({1});
+  c.Delegate(ReshapeAndCacheFlashArgs{.key = args.key,
+                                      .value = args.value,
+                                      .slot_mapping = args.slot_mapping,
+                                      .k_scale = unread,
+                                      .v_scale = unread,
+                                      .kv_cache_dtype = "auto",
+                                      .key_cache = args.key_cache,
+                                      .value_cache = args.value_cache});
+}
+
 constexpr const char* kNoFp8 = "cannot write fp8 caches";
 
 const char* DeclinesFlash(const ReshapeAndCacheFlashArgs& args, const rt::Launch& launch) {
@@ -109,6 +129,7 @@ std::vector<Form> CacheForms() {
   return {
       MakeForm<RotaryEmbedding, kGathering | kAdd | kMul>(),
       MakeForm<ReshapeAndCacheFlash, kGathering | kCumsum | kMax | kIndexCopy, DeclinesFlash>(),
+      MakeForm<RotateAndCache, kGathering | kAdd | kMul | kCumsum | kMax | kIndexCopy>(),
       MakeForm<ReshapeAndCache, kCopy, DeclinesPaged>(),
   };
 }

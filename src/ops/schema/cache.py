@@ -1,5 +1,9 @@
 from .model import Operator, flag, integer, output, tensor, text
 
+_COS_SIN_CACHE = tensor(
+    "cos_sin_cache", "`[max_position, R]`, in any float dtype: R/2 cosines, then R/2 sines."
+)
+_IS_NEOX = flag("is_neox", "Pair `i` is `(i, i + R/2)` if set, else `(2i, 2i + 1)`.")
 _KEY = tensor("key", "Float `[T, Hk, Dh]`.")
 _VALUE = tensor("value", "The shape and dtype of `key`.")
 _SLOT_MAPPING = tensor(
@@ -25,11 +29,9 @@ OPERATORS = [
         tensor("positions", "int64 or int32 `[T]` or `[B, S]`; values in `[0, max_position)`."),
         output("query", "Float; the shape of `positions`, then `[H * Dh]` or `[H, Dh]`."),
         output("key", "As `query`, with Hk heads; Hk divides H.", optional=True),
-        tensor(
-            "cos_sin_cache", "`[max_position, R]`, in any float dtype: R/2 cosines, then R/2 sines."
-        ),
+        _COS_SIN_CACHE,
         integer("head_size", "Dh."),
-        flag("is_neox", "Pair `i` is `(i, i + R/2)` if set, else `(2i, 2i + 1)`."),
+        _IS_NEOX,
         integer("rope_dim_offset", "Where in a head the R elements start.", default=0),
         flag("inverse", "Negates the sine.", default=False),
         indexed=True,
@@ -44,6 +46,23 @@ OPERATORS = [
         _V_SCALE,
         _KV_CACHE_DTYPE,
         output("key_cache", "`[NB, BS, Hk, Dh]`."),
+        output("value_cache", "The shape and dtype of `key_cache`."),
+        indexed=True,
+    ),
+    Operator(
+        "rotate_and_cache",
+        """
+        `rotary_embedding` of `query` and `key`, in place, and then `reshape_and_cache_flash` of
+        `key` and `value`, in one call.
+        """,
+        tensor("positions", "int64 or int32 `[T]`; values in `[0, max_position)`."),
+        output("query", "Float `[T, H, Dh]`."),
+        output("key", "`[T, Hk, Dh]`, in the dtype of `query`. Hk divides H."),
+        _VALUE,
+        _COS_SIN_CACHE,
+        _IS_NEOX,
+        _SLOT_MAPPING,
+        output("key_cache", "`[NB, BS, Hk, Dh]`, in the dtype of `key`."),
         output("value_cache", "The shape and dtype of `key_cache`."),
         indexed=True,
     ),

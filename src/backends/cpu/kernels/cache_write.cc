@@ -2,10 +2,12 @@
 #include <string_view>
 
 #include "backends/cpu/kernels/registration.h"
+#include "backends/cpu/kernels/rotary.h"
 #include "backends/cpu/kernels/rows.h"
 #include "backends/cpu/thread_pool.h"
 #include "ops/args/reshape_and_cache.h"
 #include "ops/args/reshape_and_cache_flash.h"
+#include "ops/args/rotate_and_cache.h"
 #include "ops/fp8.h"
 
 namespace infini::cpu {
@@ -89,6 +91,16 @@ void ReshapeAndCacheFlash(const ops::ReshapeAndCacheFlashArgs& args, rt::Launch&
              rt::Unsqueeze(args.value_cache, 3));
 }
 
+void RotateAndCache(const ops::RotateAndCacheArgs& args, rt::Launch& /*launch*/) {
+  const Index half = Extent(args.cos_sin_cache, 1) / 2;
+  const Rotation rotation{rt::Narrow(args.cos_sin_cache, 1, 0, half),
+                          rt::Narrow(args.cos_sin_cache, 1, half, half), !args.is_neox};
+  Rotate(rotation, args.positions, args.query);
+  Rotate(rotation, args.positions, args.key);
+  WriteCache(args.key, args.slot_mapping, {}, "auto", rt::Unsqueeze(args.key_cache, 3));
+  WriteCache(args.value, args.slot_mapping, {}, "auto", rt::Unsqueeze(args.value_cache, 3));
+}
+
 void ReshapeAndCache(const ops::ReshapeAndCacheArgs& args, rt::Launch& /*launch*/) {
   const auto token_major = [](const Tensor& cache) {
     return rt::Transpose(rt::Transpose(cache, 2, 3), 1, 2);
@@ -100,6 +112,7 @@ void ReshapeAndCache(const ops::ReshapeAndCacheArgs& args, rt::Launch& /*launch*
 }
 
 const Registration<ReshapeAndCacheFlash> kReshapeAndCacheFlash;
+const Registration<RotateAndCache> kRotateAndCache;
 const Registration<ReshapeAndCache> kReshapeAndCache;
 
 }  // namespace
