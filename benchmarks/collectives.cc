@@ -318,10 +318,7 @@ int main(int argc, char** argv) {
   // One thread for each rank, as MPI has.
   infini::rt::set_num_threads(1);
   infini::rt::set_runtime_device_type(infini::rt::Device::Type::kCpu);
-  infinicclUniqueId id{};
-  if (rank.rank == 0) Check(infinicclGetUniqueId(&id));
-  MPI_Bcast(&id, sizeof(id), MPI_BYTE, 0, MPI_COMM_WORLD);
-  Check(infinicclCommInitRank(&rank.comm, rank.ranks, id, rank.rank));
+  Check(infinicclCommInitAll(&rank.comm, rank.ranks, nullptr));
 
   const auto collectives = Collectives();
   for (const std::string argument : std::span(argv + 1, argc - 1)) {

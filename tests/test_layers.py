@@ -27,6 +27,7 @@ TRANSPORT_INTERFACE = [
     "infiniccl/*",
     "ccl/vendor/*",
     *(f"ccl/{name}.h" for name in ("call", "checks", "job_transport", "pieces", "transport")),
+    "ccl/mailbox.h",
 ]
 BACKEND = [*RUNTIME, *KERNEL_INTERFACE, *TRANSPORT_INTERFACE]
 ENGINE = [*PUBLIC_RUNTIME, "infini/ops.h", "infiniccl/infiniccl.h"]
@@ -44,7 +45,11 @@ MAY_INCLUDE = {
     "src/ccl/vendor": [*BACKEND, "ccl/side_by_side.h"],
     "src/llm": ENGINE,
     "src/llm/cache": [],
-    "src/llm/device": [*ENGINE, "runtime/cgroups.h"],
+    "src/llm/device": [
+        *ENGINE,
+        *("runtime/cgroups.h", "runtime/numa.h", "runtime/thread_share.h"),
+        *("ccl/job.h", "ccl/mailbox.h"),
+    ],
     "src/llm/weights": [*ENGINE, "llm/device/*"],
     "src/llm/layers": [*ENGINE, "llm/cache/tokens.h", "llm/device/*", "llm/weights/*"],
     "src/llm/runner": [*ENGINE, "llm/cache/*", "llm/device/*", "llm/weights/*", "llm/layers/*"],

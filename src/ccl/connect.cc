@@ -92,7 +92,7 @@ void ConnectJobRank(infinicclComm_t* comm, const int* devlist, const Options& op
   CheckRankCount("ndev", place.size);
   const rt::Device device = CheckedDevices(LaunchedLocalRank() + 1, devlist).back();
   rt::PlatformRuntime(device.type()).SetDevice(device.index());
-  WriteLoneRank(comm, /*spans_job=*/true, place, device, ConnectJob(device, options));
+  WriteLoneRank(comm, /*spans_job=*/true, place, device, ConnectJob(place.size, device, options));
 }
 
 }  // namespace

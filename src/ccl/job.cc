@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "ccl/checks.h"
+#include "ccl/handles.h"
 #include "ccl/staging.h"
 #include "runtime/environment.h"
 #include "runtime/host.h"
@@ -169,10 +170,10 @@ int LaunchedLocalRank() {
   return rank;
 }
 
-Link ConnectJob(rt::Device device, const Options& options) {
+Link ConnectJob(int size, rt::Device device, const Options& options) {
   const Introduction own = Introduce(device);
-  const JobPlace place = StartJob();
-  Link link{started, started.load()->ConnectJob(options)};
+  const JobPlace place = {StartJob().rank % size, size};
+  Link link{started, started.load()->ConnectJob(size, options)};
   const std::vector<Introduction> all = GatherFromAll(*link.endpoint, own, place.size);
   const auto on_cpu = [](const Introduction& other) {
     return other.platform == rt::Device::Type::kCpu;
@@ -191,6 +192,17 @@ Link ConnectJob(rt::Device device, const Options& options) {
   // Staging cuts calls into pieces, so ranks on the CPU must do the same.
   if (std::ranges::all_of(all, on_cpu)) return link;
   return Stage(std::move(link.endpoint), place, device);
+}
+
+infinicclComm_t JoinPartOfJob(int size, rt::Device device) {
+  Link link = ConnectJob(size, device, OptionsFromEnvironment());
+  return Register(std::shared_ptr<Communicator>(new Communicator{
+      StartJob().rank % size, size, device, link.transport, std::move(link.endpoint)}));
+}
+
+std::unique_ptr<Mailbox> ConnectMailbox() {
+  StartJob();
+  return started.load()->ConnectMailbox(OptionsFromEnvironment());
 }
 
 }  // namespace infini::ccl

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "ccl/job_transport.h"
+#include "infiniccl/comm.h"
 
 namespace infini::ccl {
 
@@ -15,14 +16,17 @@ INFINI_EXPORT void StopJob();
 // What the launcher's environment says; none starts the job.
 INFINI_EXPORT int LaunchedSize();
 INFINI_EXPORT int LaunchedLocalSize();
-int LaunchedLocalRank();
+INFINI_EXPORT int LaunchedLocalRank();
 
 struct Link {
   Transport* transport;
   std::unique_ptr<Endpoint> endpoint;
 };
 
-// A new group of all the job's processes, with this one on `device`, which is current.
-Link ConnectJob(rt::Device device, const Options& options);
+// All the job's processes call these. The first two make a group of each `size` consecutive ones,
+// with this one on `device`, which is current.
+Link ConnectJob(int size, rt::Device device, const Options& options);
+INFINI_EXPORT infinicclComm_t JoinPartOfJob(int size, rt::Device device);
+INFINI_EXPORT std::unique_ptr<Mailbox> ConnectMailbox();
 
 }  // namespace infini::ccl

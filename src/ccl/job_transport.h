@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "ccl/mailbox.h"
 #include "ccl/transport.h"
 
 namespace infini::ccl {
@@ -43,8 +44,9 @@ class JobTransport : public DecliningTransport {
   virtual JobPlace Start(int* argc, char*** argv) = 0;
   virtual void Stop(const Options& options) = 0;
 
-  // A new group of all the job's processes, each of which calls this.
-  virtual std::unique_ptr<Endpoint> ConnectJob(const Options& options) = 0;
+  // All the job's processes call these. The first makes a group of each `size` consecutive ones.
+  virtual std::unique_ptr<Endpoint> ConnectJob(int size, const Options& options) = 0;
+  virtual std::unique_ptr<Mailbox> ConnectMailbox(const Options& options) = 0;
 };
 
 }  // namespace infini::ccl

@@ -11,8 +11,10 @@ from pathlib import Path
 import infini._core
 import infini.ops
 import pytest
-from support.mpi import launcher_command, require_mpi
+from support.mpi import require_mpi
 from support.pages import BLOCKS, ROOT, Block, find_excerpt
+
+from benchmarks.hosts import launcher_command
 
 PREFIX = Path(infini._core.__file__).parent
 REFERENCE = "docs/operators.md"

@@ -1,6 +1,7 @@
 """Jobs under both MPIs. Their traffic stays on loopback, or in namespaces that a test made."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -8,7 +9,10 @@ from pathlib import Path
 
 import pytest
 from infini import _core
-from support.mpi import PACKAGES, launcher_command, require_mpi
+from support import require_system_package
+from support.mpi import PACKAGES, require_mpi
+
+from benchmarks.hosts import NamespaceError, hosts, launcher_command
 
 
 class Launcher:
@@ -16,9 +20,9 @@ class Launcher:
         self.family = family
         self.processes = []
 
-    def start(self, ranks, *arguments, inside=(), interface="lo", hosts=("127.0.0.1",), agent=None):
+    def start(self, ranks, *arguments, on=None):
         """Starts `python *arguments` on each rank."""
-        command = [*inside, *launcher_command(self.family, interface, hosts, agent)]
+        command = on.launcher(self.family) if on else launcher_command(self.family)
         command += ["-n", ranks, sys.executable, *arguments]
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
@@ -50,6 +54,16 @@ def mpirun(request):
         with process:
             # The launcher ends its ranks.
             process.terminate()
+
+
+@pytest.fixture
+def two_hosts():
+    require_system_package(shutil.which("ip"), "iproute2")
+    try:
+        with hosts(2) as made:
+            yield made
+    except NamespaceError as error:
+        pytest.skip(str(error))
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import infini
@@ -109,48 +108,5 @@ def test_device_buffers_are_staged_in_stream_order(mpirun, libraries_with_device
     mpirun.check(ranks, libraries_with_device, "on_device", transport)
 
 
-@pytest.fixture
-def two_hosts(tmp_path):
-    """The launcher's options for two network namespaces, which reach only each other."""
-    require_system_package(shutil.which("ip"), "iproute2")
-    hosts = ["192.0.2.1", "192.0.2.2"]
-    prefix = f"infini-{os.getpid()}-"
-    first, second = (prefix + host for host in hosts)
-    made = []
-
-    def ip(*arguments):
-        result = subprocess.run(["ip", *arguments], capture_output=True, text=True)
-        if result.returncode != 0:
-            pytest.skip(f"cannot make network namespaces: {result.stderr.strip()}")
-        return result.stdout
-
-    # In the place of rsh. MPI tells hosts apart by their names.
-    agent = tmp_path / "agent"
-    agent.write_text(
-        "#!/bin/sh\nhost=$1\nshift\n"
-        f'exec ip netns exec {prefix}$host unshare --uts sh -c "hostname $host; $*"\n'
-    )
-    agent.chmod(0o755)
-    try:
-        for namespace in (first, second):
-            ip("netns", "add", namespace)
-            made.append(namespace)
-        ip("-n", first, "link", "add", "wire", "type", "veth", "peer", "wire", "netns", second)
-        for namespace, host in zip(made, hosts, strict=True):
-            ip("-n", namespace, "address", "add", f"{host}/24", "dev", "wire")
-            for link in ("lo", "wire"):
-                ip("-n", namespace, "link", "set", link, "up")
-        # The kernel reports the carrier up to a second later, and UCX ignores a link without one.
-        deadline = time.monotonic() + 30
-        while not all("state UP" in ip("-n", each, "link", "show", "wire") for each in made):
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
-        inside = ["ip", "netns", "exec", first]
-        yield {"inside": inside, "interface": "wire", "hosts": hosts, "agent": agent}
-    finally:
-        for namespace in made:
-            subprocess.run(["ip", "netns", "delete", namespace], check=True)
-
-
 def test_two_hosts(two_hosts, mpirun, libraries):
-    mpirun.check(2, libraries, "across_hosts", **two_hosts)
+    mpirun.check(2, libraries, "across_hosts", on=two_hosts)

@@ -10,6 +10,7 @@
 #include <map>
 #include <thread>
 
+#include "backends/mpi/mailbox.h"
 #include "backends/mpi/task.h"
 
 namespace infini::mpi {
@@ -17,24 +18,23 @@ namespace {
 
 class MpiEndpoint final : public ccl::Endpoint {
  public:
-  MpiEndpoint(MPI_Comm comm, ccl::JobPlace place, const ccl::Options& options)
-      : channel_(comm, place, options) {}
+  explicit MpiEndpoint(std::unique_ptr<Channel> channel) : channel_(std::move(channel)) {}
 
-  Channel& channel() { return channel_; }
+  Channel& channel() { return *channel_; }
 
   void Run(const ccl::Call& call) override {
-    std::vector<std::vector<Task>> lanes(1);
-    lanes.front().emplace_back(channel_, call);
+    std::vector<Lane> lanes(1);
+    lanes.front().emplace_back(*channel_, call);
     Drive(lanes);
   }
 
   void Abort() override {
     const auto lock = LockLibrary();
-    channel_.Fail(infinicclRemoteError, Concat("rank ", channel_.rank(), " was aborted"));
+    channel_->Fail(infinicclRemoteError, Concat("rank ", channel_->rank(), " was aborted"));
   }
 
  private:
-  Channel channel_;
+  std::unique_ptr<Channel> channel_;
 };
 
 class Mpi final : public ccl::JobTransport {
@@ -79,7 +79,28 @@ class Mpi final : public ccl::JobTransport {
     Check("MPI_Finalize", MPI_Finalize());
   }
 
-  std::unique_ptr<ccl::Endpoint> ConnectJob(const ccl::Options& options) override {
+  std::unique_ptr<ccl::Endpoint> ConnectJob(int size, const ccl::Options& options) override {
+    return std::make_unique<MpiEndpoint>(Connect(size, options));
+  }
+
+  std::unique_ptr<ccl::Mailbox> ConnectMailbox(const ccl::Options& options) override {
+    return MakeMailbox(Connect(place_.size, options));
+  }
+
+  void RunGroup(std::span<const ccl::Submission> submissions) override {
+    std::map<std::pair<ccl::Endpoint*, std::size_t>, std::size_t> indices;
+    std::vector<Lane> lanes;
+    for (const auto& [endpoint, call] : submissions) {
+      const auto [entry, is_new] = indices.try_emplace({endpoint, call.lane()}, lanes.size());
+      if (is_new) lanes.emplace_back();
+      lanes[entry->second].emplace_back(static_cast<MpiEndpoint*>(endpoint)->channel(), call);
+    }
+    Drive(lanes);
+  }
+
+ private:
+  // Groups share a duplicate of the world, since MPI cannot split one without blocking.
+  std::unique_ptr<Channel> Connect(int size, const ccl::Options& options) {
     auto lock = LockLibrary();
     RequireRunning();
     const ccl::JobPlace place = place_;
@@ -93,21 +114,10 @@ class Mpi final : public ccl::JobTransport {
     duplicates_.remove_if([&](const MPI_Comm& other) { return &other == &comm; });
     ReturnErrors(made);
     lock.unlock();
-    return std::make_unique<MpiEndpoint>(made, place, options);
+    const ccl::JobPlace own = {place.rank % size, size};
+    return std::make_unique<Channel>(made, place.rank - own.rank, own, options);
   }
 
-  void RunGroup(std::span<const ccl::Submission> submissions) override {
-    std::map<std::pair<ccl::Endpoint*, std::size_t>, std::size_t> indices;
-    std::vector<std::vector<Task>> lanes;
-    for (const auto& [endpoint, call] : submissions) {
-      const auto [entry, is_new] = indices.try_emplace({endpoint, call.lane()}, lanes.size());
-      if (is_new) lanes.emplace_back();
-      lanes[entry->second].emplace_back(static_cast<MpiEndpoint*>(endpoint)->channel(), call);
-    }
-    Drive(lanes);
-  }
-
- private:
   static void ReturnErrors(MPI_Comm comm) {
     Check("MPI_Comm_set_errhandler", MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN));
   }

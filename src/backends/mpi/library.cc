@@ -39,6 +39,12 @@ bool IsDone(MPI_Request& request) {
   return done != 0;
 }
 
+void Release(MPI_Request& request, bool is_receive) noexcept {
+  if (request == MPI_REQUEST_NULL || IsFinalized()) return;
+  if (is_receive) MPI_Cancel(&request);
+  MPI_Request_free(&request);
+}
+
 void Patience::Pause() {
   const Clock::time_point now = Clock::now();
   if (now - checked_ > 50ms) {

@@ -19,6 +19,8 @@ bool IsFinalized();
 void RequireRunning();
 void Check(const char* function, int status);
 bool IsDone(MPI_Request& request);
+// Lets go of a request that may not be done.
+void Release(MPI_Request& request, bool is_receive) noexcept;
 
 // The pauses between polls. It spins briefly, then yields, then sleeps.
 class Patience {

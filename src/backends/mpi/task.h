@@ -1,23 +1,29 @@
-// One call, as rounds of nonblocking sends and receives. MPI's own reductions neither know 16-bit
-// floats nor keep rank order, and its collectives cannot be given up at a deadline.
+// One call, as pieces that strands take in turns. MPI's own reductions neither know 16-bit floats
+// nor keep rank order, and none of its collectives can be given up or sees a disagreement.
 //
 // MPI sees only the channel's memory, so a call that fails leaves nothing writing to the caller's.
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <list>
+#include <optional>
 #include <vector>
 
-#include "backends/mpi/channel.h"
-#include "ccl/pieces.h"
+#include "backends/mpi/strand.h"
 
 namespace infini::mpi {
 
 // All but the constructor need the library's lock.
 class Task {
  public:
-  Task(Channel& channel, const ccl::Call& call);
+  Task(Channel& channel, const ccl::Call& call)
+      : channel_(channel), call_(call), route_(call.signature, channel.ranks()) {}
+  Task(const Task&) = delete;
+  Task& operator=(const Task&) = delete;
+  ~Task() = default;
 
-  Channel& channel() const { return *channel_; }
+  Channel& channel() const { return channel_; }
   bool done() const { return done_; }
 
   // Does what it can without waiting, and says whether that was anything.
@@ -27,46 +33,26 @@ class Task {
   void Abandon(infinicclResult_t result, std::string_view reason) noexcept;
 
  private:
-  struct Transfer {
-    MPI_Request request;
-    int peer;
-    bool incoming;
-  };
+  void Start();
+  bool AdvanceStrand(int index);
+  void CheckDeadline();
 
-  // Each slot holds the call's signature, then data.
-  std::byte* Slot(int index) const;
-  std::byte* Inbox(int peer) const;
-  std::byte* Outbox(int peer) const;
-  const std::byte* Input(int block) const;
-  std::byte* Output(int block) const;
-
-  // The part of the piece that goes to `rank` in the first round.
-  ccl::Slice ShareOf(int rank) const;
-
-  void StartRound();
-  void StartCollectiveRound();
-  void FinishRound();
-  void FinishCollectiveRound();
-  void Combine(std::byte* output, std::size_t size) const;
-  void Send(std::byte* data, std::size_t size, int peer);
-  void Receive(int peer);
-  void CheckAgreement(int peer) const;
-  bool Poll();
-
-  Channel* channel_;
+  Channel& channel_;
   ccl::Call call_;
-  std::size_t capacity_;
-  // Each rank combines a slice, and a second round spreads the slices. Otherwise one round does.
-  bool sliced_;
-  ccl::Pieces pieces_;
-  std::byte* memory_ = nullptr;
-  std::vector<Transfer> transfers_;
-  Patience::Clock::time_point round_start_;
-  bool spreading_ = false;
+  Route route_;
+  // A short call has only the first.
+  std::array<std::optional<Strand>, kStrands> strands_;
+  // Where each one's next piece starts.
+  std::array<std::size_t, kStrands> offsets_ = {};
+  Patience::Clock::time_point moved_;
+  bool is_agreed_ = false;
   bool done_ = false;
 };
 
-// Runs tasks to their end. Each list is a lane: its tasks run in order, beside those of the others.
-void Drive(std::vector<std::vector<Task>>& lanes);
+// Its tasks run in order, beside those of other lanes.
+using Lane = std::list<Task>;
+
+// Runs the tasks to their end.
+void Drive(std::vector<Lane>& lanes);
 
 }  // namespace infini::mpi
