@@ -11,7 +11,7 @@ from infini.llm import Model
 from .. import report
 from ..llm.models import LARGE, SMALL, Subject
 from ..model import MODEL
-from . import load, servers
+from . import load, servers, stages
 
 # Each is tried on top of the best so far.
 _PEER_CHANGES = (
@@ -31,11 +31,6 @@ def _ours(subject: Subject, weights: str) -> _Running:
     return servers.ours(subject.served(), "--no-speculate", *quantize)
 
 
-def _warm(server: servers.Server) -> servers.Server:
-    server.complete(load.unrelated_prompts([load.SHORTEST])[0], 2)
-    return server
-
-
 def _peer(subject: Subject, weights: str, flags: list[str]) -> _Running:
     return servers.llama_server(subject.served_gguf(weights), load.CLIENTS, _SLOT_TOKENS, flags)
 
@@ -46,7 +41,7 @@ def _best_flags(subject: Subject, weights: str) -> list[str]:
 
     def seconds(flags: list[str]) -> float:
         with _peer(subject, weights, flags) as server:
-            return load.run(_warm(server), prompts).seconds
+            return load.run(load.warm(server), prompts).seconds
 
     best = seconds([]), list[str]()
     for change in _PEER_CHANGES + ("--no-repack",) * (weights != "bf16"):
@@ -57,7 +52,7 @@ def _best_flags(subject: Subject, weights: str) -> list[str]:
 
 def _figures(outcomes: list[load.Outcome]) -> tuple[float, ...]:
     """Tokens per second, and the median and 99th percentile of the time to the first."""
-    rates = [len(each.timings) * load.NEW_TOKENS / each.seconds for each in outcomes]
+    rates = [each.tokens_per_second for each in outcomes]
     firsts = [timing.first_token for each in outcomes for timing in each.timings]
     return statistics.median(rates), *np.percentile(firsts, [50, 99])
 
@@ -67,7 +62,7 @@ def _crowd(subject: Subject, weights: str, requests: int, rounds: int) -> str:
     choices = {" ".join(flags): flags for flags in ([], _best_flags(subject, weights))}
     with contextlib.ExitStack() as stack:
         running = [_ours(subject, weights), *(_peer(subject, weights, f) for f in choices.values())]
-        outcomes = {_warm(stack.enter_context(each)): list[load.Outcome]() for each in running}
+        outcomes = {load.warm(stack.enter_context(each)): list[load.Outcome]() for each in running}
         for _ in range(rounds):
             prompts = load.crowd_prompts(requests)
             for server, own in outcomes.items():
@@ -133,6 +128,10 @@ def main() -> None:
         print(report.table("One client, tokens/s", "Model", "Weights", "Served", "Python", "Ratio"))
     for case in alone:
         print(_alone(*case, 4 * arguments.rounds), flush=True)
+    if selected(f"{SMALL} bf16 stages"):
+        print(report.table("Pipeline stages", "Server", "Clients", "Tokens/s", "Against one core"))
+        for row in stages.rows(Subject(SMALL, arguments.cache).served(), arguments.rounds):
+            print(row, flush=True)
     if selected(f"{SMALL} bf16 start"):
         seconds = statistics.median(_first_answer() for _ in range(5))
         print(report.table("First answer", "Model", "From starting the command"))

@@ -20,6 +20,10 @@ class Outcome(NamedTuple):
     seconds: float
     timings: list[Timing]
 
+    @property
+    def tokens_per_second(self) -> float:
+        return len(self.timings) * NEW_TOKENS / self.seconds
+
 
 def unrelated_prompts(lengths: list[int]) -> list[list[int]]:
     """No earlier call has given them."""
@@ -34,8 +38,13 @@ def crowd_prompts(count: int) -> list[list[int]]:
     return unrelated_prompts(lengths)
 
 
-def run(server: Server, prompts: list[list[int]]) -> Outcome:
-    with ThreadPoolExecutor(CLIENTS) as clients:
+def warm(server: Server) -> Server:
+    server.complete(unrelated_prompts([SHORTEST])[0], 2)
+    return server
+
+
+def run(server: Server, prompts: list[list[int]], count: int = CLIENTS) -> Outcome:
+    with ThreadPoolExecutor(count) as clients:
         start = time.perf_counter()
         timings = list(clients.map(lambda prompt: server.complete(prompt, NEW_TOKENS), prompts))
         return Outcome(time.perf_counter() - start, timings)

@@ -79,11 +79,14 @@ def _running(command: Sequence[object], environment: Mapping[str, str]) -> Itera
             (server := Server(process, port)).wait_until_ready()
             yield server
         finally:
-            process.kill()
+            # A launcher must end its ranks.
+            process.terminate()
 
 
-def ours(model: Path | str, *flags: str) -> contextlib.AbstractContextManager[Server]:
-    return _running([sys.executable, "-m", "infini", "serve", "--model", model, *flags], {})
+def ours(
+    model: Path | str, *flags: str, under: Sequence[str] = ()
+) -> contextlib.AbstractContextManager[Server]:
+    return _running([*under, sys.executable, "-m", "infini", "serve", "--model", model, *flags], {})
 
 
 def llama_server(

@@ -10,6 +10,7 @@
 #include "python/bindings.h"
 #include "python/errors.h"
 #include "runtime/aten_backend.h"
+#include "runtime/numa.h"
 #include "runtime/registry.h"
 
 namespace infini::python {
@@ -62,6 +63,16 @@ nb::list Backends() {
   return backends;
 }
 
+nb::dict NumaNodes() {
+  nb::dict nodes;
+  for (const rt::NumaNode& node : rt::NumaNodes(rt::AllowedCpus())) {
+    nb::list cpus;
+    for (const int cpu : node.cpus) cpus.append(cpu);
+    nodes[nb::int_(node.id)] = cpus;
+  }
+  return nodes;
+}
+
 // Where `import torch` would find it, without importing it; empty if nowhere.
 std::string FindTorchFolder() {
   try {
@@ -77,6 +88,7 @@ std::string FindTorchFolder() {
 
 void BindBackends(nb::module_& module) {
   module.def("backends", Backends, "Loads each backend, and says how that went.");
+  module.def("numa_nodes", NumaNodes, "The CPUs that this thread may use, by their nodes.");
   rt::HostTorchFolder() = FindTorchFolder();
   module.def("aten_absence", [] { return Decode(rt::AtenAbsence()); });
 }

@@ -14,7 +14,6 @@
 #include "ccl/job.h"
 #include "llm/device/communicator.h"
 #include "llm/device/memory.h"
-#include "llm/layers/stack.h"
 #include "llm/preflight.h"
 #include "python/bindings.h"
 #include "python/gil.h"
@@ -65,15 +64,16 @@ void CheckLoadable(std::size_t weights, std::size_t stored_bytes, nb::handle dev
 }
 
 void Construct(llm::ModelRunner* self, nb::handle stack, const nb::dict& tensors, nb::handle device,
-               std::size_t ranks, OptionalName dtype, OptionalName kv_dtype,
-               OptionalName quantize) {
+               std::size_t ranks, OptionalName dtype, OptionalName kv_dtype, OptionalName quantize,
+               std::size_t stages) {
   const llm::StackSpec spec = ToStackSpec(stack);
   const llm::StoredTensors stored = ToStoredTensors(tensors);
   const rt::Device first = ParseDevice(device);
   const llm::WantedFormats formats = ToFormats(dtype, kv_dtype, quantize);
   const ReleasedGil released;
-  Interruptibly(
-      [&] { new (self) llm::ModelRunner(spec, stored, first, ranks, formats, RaiseOnSignal); });
+  Interruptibly([&] {
+    new (self) llm::ModelRunner(spec, stored, first, {ranks, stages}, formats, RaiseOnSignal);
+  });
 }
 
 double BitsPerWeight(const llm::ModelRunner& self) {
@@ -104,13 +104,13 @@ void BindModelRunner(nb::module_& module) {
   using namespace nb::literals;
   nb::class_<llm::ModelRunner>(module, "ModelRunner")
       .def("__init__", Construct, "stack"_a, "tensors"_a, "device"_a, "ranks"_a, "dtype"_a.none(),
-           "kv_dtype"_a = nb::none(), "quantize"_a = nb::none())
+           "kv_dtype"_a = nb::none(), "quantize"_a = nb::none(), "stages"_a = 1)
       .def_static(
           "check_ranks",
-          [](nb::handle stack, std::size_t ranks) {
-            llm::CheckRankCount(ToStackSpec(stack), ranks);
+          [](nb::handle stack, std::size_t ranks, std::size_t stages) {
+            llm::CheckLayout(ToStackSpec(stack), {ranks, stages});
           },
-          "stack"_a, "ranks"_a)
+          "stack"_a, "ranks"_a, "stages"_a)
       .def_static("check_loadable", CheckLoadable, "weights"_a, "stored_bytes"_a, "device"_a,
                   "ranks"_a, "dtype"_a.none(), "kv_dtype"_a.none(), "quantize"_a.none())
       .def_static(

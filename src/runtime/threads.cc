@@ -11,6 +11,7 @@
 #include "runtime/fail.h"
 #include "runtime/interrupts.h"
 #include "runtime/lent_threads.h"
+#include "runtime/thread_share.h"
 
 namespace infini::rt {
 namespace {
@@ -58,6 +59,11 @@ int InitialThreadCount() {
 const LentThreads*& CurrentLentThreads() {
   thread_local const LentThreads* lent = nullptr;
   return lent;
+}
+
+ThreadShare*& CurrentThreadShare() {
+  thread_local ThreadShare* share = nullptr;
+  return share;
 }
 
 InterruptCheck& CurrentInterruptCheck() {

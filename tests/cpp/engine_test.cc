@@ -118,6 +118,7 @@ TEST_P(RandomSchedule, GivesEachRequestWhatItGetsAloneAndReturnsEveryBlock) {
   const std::array<SideKind, 3> sides = {{{}, {.window = 6}, {.is_recurrent = true}}};
   runner_.model.side = draft_.model.side = sides.at(GetParam() / 6 % 3);
   runner_.model.short_context = GetParam() / 18 % 2 == 1 ? 25 : 0;
+  runner_.model.stages = 1 + GetParam() / 72;
   if (GetParam() % 2 == 0) {
     Start({60 + Below(20), mode == 1, mode == 2 ? &draft_ : nullptr});
   } else {
@@ -159,10 +160,42 @@ TEST_P(RandomSchedule, GivesEachRequestWhatItGetsAloneAndReturnsEveryBlock) {
   const EngineCounts counts = engine_->counts();
   EXPECT_GT(counts.preemptions, 0);
   EXPECT_EQ(counts.right_guesses > 0, mode > 0);
+  // In a pipeline more texts hold the few pieces of a side cache, so none need be kept.
+  if (runner_.model.stages > 1 && runner_.model.side.exists()) return;
   EXPECT_TRUE(std::ranges::any_of(results_, [](auto& each) { return each.second.cached > 0; }));
 }
 
-INSTANTIATE_TEST_SUITE_P(Seeds, RandomSchedule, testing::Range(0, 72));
+INSTANTIATE_TEST_SUITE_P(Seeds, RandomSchedule, testing::Range(0, 3 * 72));
+
+TEST_F(EngineTest, APipelineHasAnEqualBatchInEachStage) {
+  runner_.model.stages = 3;
+  Start();
+  for (int i = 0; i < 12; ++i) Add({Counting(3, 5 + i), 200});
+  for (int i = 0; i < 40; ++i) Advance();
+  for (int i = 0; i < 20; ++i) {
+    Advance();
+    EXPECT_EQ(runner_.last_tokens, 4);
+  }
+  EXPECT_EQ(runner_.most_unfinished, 3);
+}
+
+TEST_F(EngineTest, TheChunksOfOnePromptFillAPipeline) {
+  runner_.model.stages = 3;
+  Start();
+  const Request request = {Counting(400), 5};
+  EXPECT_EQ(Finish(request).tokens, Alone(request).tokens);
+  EXPECT_EQ(runner_.most_unfinished, 3);
+}
+
+TEST_F(EngineTest, ALostPipelineEndsTheRequestsOfAllItsSteps) {
+  runner_.model.stages = 2;
+  Start();
+  const std::array ids = {Add({Counting(3), 200}), Add({Counting(3, 9), 200})};
+  for (int i = 0; i < 9; ++i) Advance();
+  runner_.fails = true;
+  Drain();
+  for (const RequestId id : ids) EXPECT_EQ(results_[id].ending, Ending::kLost);
+}
 
 TEST_F(EngineTest, APrefixIsFoundToTheTokenButOnlyUnderItsSalt) {
   Start();

@@ -5,7 +5,10 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <deque>
 #include <set>
+#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "llm/runner/runner.h"
@@ -42,7 +45,7 @@ class FakeRunner final : public Runner {
     return slots.size() / kBlockSize;
   }
 
-  Drawn Run(const Step& step) override {
+  void Start(const Step& step) override {
     if (fails) throw Error(Error::Kind::kRuntime, "the device is lost");
     EXPECT_LE(step.tokens, kMostStepTokens);
     EXPECT_LE(step.parts.size(), kMostStepSequences);
@@ -64,6 +67,14 @@ class FakeRunner final : public Runner {
     logprobs_.clear();
     for (const Step::Part& part : step.parts) Draw(step, part);
     last_tokens = step.tokens;
+    unfinished_.emplace_back(tokens_, logprobs_);
+    most_unfinished = std::max(most_unfinished, unfinished_.size());
+  }
+
+  Drawn Finish(const Step& step) override {
+    std::tie(tokens_, logprobs_) = unfinished_.front();
+    unfinished_.pop_front();
+    if (fails) throw Error(Error::Kind::kRuntime, "the device is lost");
     return {tokens_, logprobs_, {}, {}, std::max(1.0, static_cast<double>(step.tokens) / 8)};
   }
 
@@ -78,6 +89,7 @@ class FakeRunner final : public Runner {
   std::int64_t seed_offset = 0;
   bool fails = false;
   std::size_t last_tokens = 0;
+  std::size_t most_unfinished = 0;
 
  private:
   // A long text leaves other values, as it has other keys.
@@ -145,6 +157,7 @@ class FakeRunner final : public Runner {
   std::vector<std::vector<Token>> states_;
   std::vector<Token> tokens_;
   std::vector<float> logprobs_;
+  std::deque<std::pair<std::vector<Token>, std::vector<float>>> unfinished_;
 };
 
 }  // namespace infini::llm

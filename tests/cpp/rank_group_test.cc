@@ -37,7 +37,7 @@ class RankGroupTest : public testing::Test {
     Gather(rank, leads);
   }
 
-  RankGroup group_{kHost, 3};
+  RankGroup group_{kHost, {3}};
 };
 
 TEST_F(RankGroupTest, AFailingRankReleasesTheOthersAndItsErrorIsTheOneReported) {

@@ -19,6 +19,7 @@ class Report(TypedDict):
     model: str
     device: str
     tp: int
+    pp: int
     threads: int
     dtype: str
     kv_dtype: str
@@ -56,11 +57,13 @@ def run(arguments: argparse.Namespace) -> None:
             f"--prompt-tokens and --new-tokens must fit in the model's context of "
             f"{model.context_length} together, but are {prompt_tokens} and {new_tokens}"
         )
-    phases = Bench(model, prompt_tokens, new_tokens).measure(device, tp, arguments.profile)
+    ranks = tp * arguments.pp
+    phases = Bench(model, prompt_tokens, new_tokens).measure(device, ranks, arguments.profile)
     report: Report = {
         "model": arguments.model,
         "device": str(device),
         "tp": tp,
+        "pp": arguments.pp,
         "threads": _core.get_num_threads(),
         "dtype": model.dtype,
         "kv_dtype": model._runner.kv_dtype,

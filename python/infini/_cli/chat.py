@@ -27,7 +27,9 @@ def run(arguments: argparse.Namespace) -> None:
     from infini.llm._requests.options import Options
 
     job = Job()
-    tp, options = job.agree(lambda: (job.ranks(arguments.tp), model_options.sampling(arguments)))
+    tp, options = job.agree(
+        lambda: (job.ranks(arguments.tp, arguments.pp), model_options.sampling(arguments))
+    )
     model = model_options.load(arguments, tp)
     conversation = Conversation(model, Options(**options), arguments.system)
     if job.size == 1 and console.is_typed():

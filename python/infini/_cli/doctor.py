@@ -1,6 +1,7 @@
 """Shows which backends work on this machine, and why the others do not."""
 
 import argparse
+import itertools
 import json
 from collections.abc import Iterator
 from typing import TypedDict
@@ -11,10 +12,17 @@ from infini._backends import Backend
 _EXTENSIONS = ("mpich", "ompi", "torch")
 
 
+class Node(TypedDict):
+    id: int
+    cpus: list[int]
+
+
 class Report(TypedDict):
     version: str
     instruction_set: str | None
     threads: int | None
+    numa_nodes: list[Node]
+    suggested_tp: int
     backends: list[Backend]
 
 
@@ -40,10 +48,13 @@ def run(arguments: argparse.Namespace) -> None:
     if absence := _core.aten_absence():
         next(backend for backend in backends if backend["name"] == "torch")["error"] = absence
     cpu = next(backend for backend in backends if backend["name"] == "cpu")
+    nodes = _core.numa_nodes()
     report: Report = {
         "version": _core.__version__,
         "instruction_set": cpu["details"].get("instruction_set"),
         "threads": _threads(),
+        "numa_nodes": [{"id": node, "cpus": cpus} for node, cpus in nodes.items()],
+        "suggested_tp": max(len(nodes), 1),
         "backends": backends,
     }
     print(json.dumps(report) if arguments.json else "\n".join(_lines(report)))
@@ -56,9 +67,19 @@ def _threads() -> int | None:
         return None
 
 
+def _ranges(cpus: list[int]) -> Iterator[str]:
+    for _, pairs in itertools.groupby(enumerate(cpus), lambda pair: pair[1] - pair[0]):
+        first, *rest = (cpu for _, cpu in pairs)
+        yield f"{first}-{rest[-1]}" if rest else str(first)
+
+
 def _lines(report: Report) -> Iterator[str]:
     yield f"Infini Stack {report['version']}"
     yield f"threads: {report['threads'] or 'unknown'}"
+    for node in report["numa_nodes"]:
+        yield f"NUMA node {node['id']}: CPUs {','.join(_ranges(node['cpus']))}"
+    if report["suggested_tp"] > 1:
+        yield f"  on the CPU, --tp {report['suggested_tp']} gives each node a rank of its own"
     for backend in report["backends"]:
         state = "loaded" if backend["loaded"] else f"not loaded: {backend['error']}"
         yield f"{backend['name']}: {state}"

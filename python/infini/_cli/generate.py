@@ -96,7 +96,7 @@ def _write(generation: Generation, as_json: bool, first: bool) -> None:
 
 def _request(arguments: argparse.Namespace, job: Job) -> tuple[int, dict[str, Any], list[str]]:
     """What to generate. Mistakes are reported here, before the wait for the model."""
-    tp, options = job.ranks(arguments.tp), model_options.sampling(arguments)
+    tp, options = job.ranks(arguments.tp, arguments.pp), model_options.sampling(arguments)
     if arguments.raw and arguments.system is not None:
         raise ValueError("--system needs the chat template, so it cannot be used with --raw")
     if not arguments.json and (arguments.logprobs, arguments.prompt_logprobs) != (None, None):

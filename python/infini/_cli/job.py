@@ -29,12 +29,16 @@ class Job:
         decision = json.dumps(decide() if self.leads else None)
         return cast("_Value", json.loads(ModelRunner.share_with_job(decision)))
 
-    def ranks(self, tp: int | None) -> int:
-        if tp is None:
-            return self.size
-        if self.size not in (1, tp):
-            raise ValueError(
-                f"--tp must be left out or be {self.size}, the number of processes that mpirun "
-                f"started, but is {tp}"
-            )
-        return tp
+    def ranks(self, tp: int | None, pp: int) -> int:
+        """Those of a stage."""
+        if pp < 1:
+            raise ValueError(f"--pp must be 1 or more, but is {pp}")
+        if self.size == 1:
+            return 1 if tp is None else tp
+        started = "the number of processes that mpirun started"
+        if self.size % pp != 0:
+            raise ValueError(f"--pp must divide {self.size}, {started}, but is {pp}")
+        if tp not in (None, share := self.size // pp):
+            meaning = started if pp == 1 else f"{started} over --pp"
+            raise ValueError(f"--tp must be left out or be {share}, {meaning}, but is {tp}")
+        return share

@@ -17,7 +17,10 @@ def add_loading(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--model", required=True, metavar="ID_OR_FOLDER", help="a Hugging Face id, or a folder")
     add("--device", default="cpu", metavar="D", help="the first rank's device (default: cpu)")
-    add("--tp", type=int, metavar="N", help="tensor-parallel ranks (default: 1, or mpirun's -n)")
+    add(
+        "--tp", type=int, metavar="N", help="tensor-parallel ranks (default: 1, or all of mpirun's)"
+    )
+    add("--pp", type=int, default=1, metavar="N", help="pipeline stages of --tp ranks (default: 1)")
     add("--dtype", help="mixed, float32, float16 or bfloat16 (default: by device and checkpoint)")
     add("--kv-dtype", metavar="DTYPE", help="of the KV cache (default: by --dtype)")
     add("--quantize", metavar="FORMAT", help="int8 or int4: convert the weights as they are loaded")
@@ -83,6 +86,7 @@ def load(arguments: argparse.Namespace, tp: int) -> Model:
         arguments.device,
         tp,
         arguments.dtype,
+        pp=arguments.pp,
         kv_dtype=arguments.kv_dtype,
         quantize=arguments.quantize,
         context_length=arguments.context_length,

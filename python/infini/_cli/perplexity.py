@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> None:
     from infini.llm._perplexity import measure
 
     job = Job()
-    tp, text = job.agree(lambda: (job.ranks(arguments.tp), _read(arguments.file)))
+    tp, text = job.agree(lambda: (job.ranks(arguments.tp, arguments.pp), _read(arguments.file)))
     model = model_options.load(arguments, tp)
     longest = min(model.context_length, model._loop.engine.cache_tokens)
     window = min(_WINDOW, longest) if arguments.window is None else arguments.window

@@ -80,7 +80,7 @@ def _lead(arguments: argparse.Namespace, job: Job) -> None:
     address = listening.resolve(arguments.host, arguments.port)
     access = _access(arguments, address.is_loopback)
     with listening.listen(address) as listener:
-        tp = job.agree(lambda: job.ranks(arguments.tp))
+        tp = job.agree(lambda: job.ranks(arguments.tp, arguments.pp))
         model = model_options.load(arguments, tp)
         name = arguments.model_name or arguments.model
 
@@ -92,7 +92,8 @@ def _lead(arguments: argparse.Namespace, job: Job) -> None:
 
         from infini._server.running import Server
 
-        Server(model, tp, name, access, arguments.max_answers).run(listener, grace, announce)
+        server = Server(model, tp * arguments.pp, name, access, arguments.max_answers)
+        server.run(listener, grace, announce)
 
 
 def _access(arguments: argparse.Namespace, is_loopback: bool) -> Access:

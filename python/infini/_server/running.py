@@ -32,9 +32,11 @@ _QUIET_SECONDS = 0.2
 
 
 class Server:
-    def __init__(self, model: Model, tp: int, name: str, access: Access, most_answers: int) -> None:
+    def __init__(
+        self, model: Model, ranks: int, name: str, access: Access, most_answers: int
+    ) -> None:
         self._events = asyncio.new_event_loop()
-        self._stepper = Stepper(model, tp, self._hand_over)
+        self._stepper = Stepper(model, ranks, self._hand_over)
         self._service = Service(model, name, self._stepper, most_answers)
         config = uvicorn.Config(
             make_app(self._service, access),

@@ -32,10 +32,10 @@ _Work = futures.Future[Steering | None]
 class Stepper:
     """Any thread may call `submit` and `abandon`. One calls the rest."""
 
-    def __init__(self, model: Model, tp: int, hand_over: Callable[[set[Wake]], object]) -> None:
+    def __init__(self, model: Model, ranks: int, hand_over: Callable[[set[Wake]], object]) -> None:
         self._counts_of = model._loop.engine.counts
         self._engine = LeadingEngine(model._runner, model._loop.engine)
-        self._has_one_rank, self._hand_over = tp == 1, hand_over
+        self._has_one_rank, self._hand_over = ranks == 1, hand_over
         self.metrics = Metrics(model._loop.engine)
         self._ids = itertools.count()
         self._arrivals: deque[Ticket] = deque()

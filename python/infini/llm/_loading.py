@@ -34,6 +34,7 @@ def load(
     id_or_folder: str | os.PathLike[str],
     device: str,
     tp: int,
+    pp: int,
     dtype: object,
     kv_dtype: object,
     quantize: str | None,
@@ -43,6 +44,7 @@ def load(
     draft: str | os.PathLike[str] | None,
 ) -> tuple[Parts, Loop]:
     tp = _numbers.integer("tp", tp, 1, _numbers.LARGEST_COUNT)
+    pp = _numbers.integer("pp", pp, 1, _numbers.LARGEST_COUNT)
     if context_length is not None:
         context_length = _numbers.integer(
             "context_length", context_length, 1, _numbers.LARGEST_COUNT
@@ -67,10 +69,10 @@ def load(
         # First, as it is the smaller. Its rounding can change no answer.
         rough = (None, None, "int4") if on_cpu else formats
         try:
-            drafter = _open(draft, device, tp, rough, context_length)
+            drafter = _open(draft, device, tp, pp, rough, context_length)
         except (ValueError, NotImplementedError) as error:
             raise ValueError(f"draft cannot be used: {error}") from error
-    parts = _open(id_or_folder, device, tp, formats, context_length)
+    parts = _open(id_or_folder, device, tp, pp, formats, context_length)
     if drafter is not None:
         _require_same_tokens(parts.tokenizer, drafter.tokenizer)
     speculates = on_cpu if speculate is None else speculate
@@ -90,6 +92,7 @@ def _open(
     id_or_folder: str | os.PathLike[str],
     device: str,
     tp: int,
+    pp: int,
     formats: tuple[str | None, str | None, str | None],
     context_length: int | None,
 ) -> Parts:
@@ -102,17 +105,17 @@ def _open(
         if purpose is None:
             raise
         raise purpose.refusal() from None
-    _core.ModelRunner.check_ranks(stack, tp)
+    _core.ModelRunner.check_ranks(stack, tp, pp)
     weights = stack.count_weights()
     if files.are_remote:
-        _core.ModelRunner.check_loadable(weights, 0, device, tp, *formats)
+        _core.ModelRunner.check_loadable(weights, 0, device, tp * pp, *formats)
     settings = GenerationSettings(files, config)
     tokenizer = Tokenizer(files, config, stack.context)
     filenames = checkpoint.weight_files(files, config)
     # The sizes of a multimodal checkpoint's files would count its towers.
     if files.are_remote and config is whole:
         stored_bytes = sum(files.size(name, insist=True) or 0 for name in filenames)
-        _core.ModelRunner.check_loadable(weights, stored_bytes, device, tp, *formats)
+        _core.ModelRunner.check_loadable(weights, stored_bytes, device, tp * pp, *formats)
     # Whatever it is called, a model with exactly the tensors for writing text can do that.
     exact = purpose is not None and not purpose.may_write
     try:
@@ -124,7 +127,7 @@ def _open(
     if purpose is not None:
         warnings.warn(f"{purpose}; its answers may mean nothing", stacklevel=4)
     files.report_doubts()
-    runner = _core.ModelRunner(stack, tensors, device, tp, *formats)
+    runner = _core.ModelRunner(stack, tensors, device, tp, *formats, pp)
     return Parts(stack, settings, tokenizer, runner)
 
 

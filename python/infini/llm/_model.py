@@ -57,6 +57,7 @@ class Model:
         tp: int = 1,
         dtype: object = None,
         *,
+        pp: int = 1,
         kv_dtype: object = None,
         quantize: str | None = None,
         context_length: int | None = None,
@@ -74,11 +75,12 @@ class Model:
         on the CPU, checks guessed tokens in each step, and changes no answer; the guesses come from
         the text so far, or from the smaller model `draft`.
 
-        Under `mpirun -n <tp>` each process holds one rank, and all must make the same calls.
+        `pp` stages of `tp` ranks each share out the layers.
+        Under `mpirun -n <tp * pp>` each process holds one rank, and all must make the same calls.
         """
         model = cls.__new__(cls)
         formats, engine = (dtype, kv_dtype, quantize), (cache_tokens, speculate, draft)
-        parts, loop = _loading.load(id_or_folder, device, tp, *formats, context_length, *engine)
+        parts, loop = _loading.load(id_or_folder, device, tp, pp, *formats, context_length, *engine)
         model._open(parts, loop, has_budget=cache_tokens is not None)
         return model
 

@@ -14,6 +14,7 @@
 #include "infini/rt/threads.h"
 #include "runtime/fork_count.h"
 #include "runtime/lent_threads.h"
+#include "runtime/thread_share.h"
 
 namespace infini::cpu {
 namespace {
@@ -145,15 +146,12 @@ class Workers {
 // A share of the process's threads. Its workers start on first use, and follow the thread count.
 class Team {
  public:
-  Team(int rank, int ranks) : rank_(rank), ranks_(ranks) {}
+  explicit Team(const rt::ThreadShare& share) : share_{share.first, share.count, share.total} {}
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
   ~Team() { StopWorkers(); }
 
-  int size() const {
-    const int total = rt::num_threads();
-    return std::max(1, total / ranks_ + (rank_ < total % ranks_ ? 1 : 0));
-  }
+  int size() const { return share_.Of(rt::num_threads()); }
 
   // False if it has no workers to offer just now.
   bool TryRun(std::int64_t count, ChunkFunction run, const void* body) {
@@ -183,8 +181,7 @@ class Team {
     if (started_at_ == ForkCount()) delete workers;
   }
 
-  int rank_;
-  int ranks_;
+  rt::ThreadShare share_;
   // Holds the fork count, so that a child does not wait for a loop of its parent's.
   std::atomic<int> busy_since_{kIdle};
   Workers* workers_ = nullptr;
@@ -196,8 +193,12 @@ namespace {
 thread_local std::weak_ptr<Team> adopted_team;
 
 std::shared_ptr<Team> CurrentTeam() {
+  if (rt::ThreadShare* share = rt::CurrentThreadShare()) {
+    if (!share->workers) share->workers = std::make_shared<Team>(*share);
+    return std::static_pointer_cast<Team>(share->workers);
+  }
   // Never destroyed: other threads may still be in a loop while the process exits.
-  static Team* const whole = new Team(0, 1);
+  static Team* const whole = new Team({});
   std::shared_ptr<Team> team = adopted_team.lock();
   return team ? team : std::shared_ptr<Team>(team, whole);
 }
@@ -211,7 +212,8 @@ void RunChunks(std::int64_t count, ChunkFunction run, const void* body) {
   for (std::int64_t chunk = 0; chunk < count; ++chunk) run(body, chunk);
 }
 
-RankThreads::RankThreads(int rank, int ranks) : team_(std::make_shared<Team>(rank, ranks)) {}
+RankThreads::RankThreads(int rank, int ranks)
+    : team_(std::make_shared<Team>(rt::ThreadShare{rank, 1, ranks})) {}
 
 void RankThreads::Adopt() const {
   if (adopted_team.owner_before(team_) || team_.owner_before(adopted_team)) adopted_team = team_;

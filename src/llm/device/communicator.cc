@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <numeric>
 
+#include "ccl/job.h"
 #include "llm/device/views.h"
 
 namespace infini::llm {
@@ -47,6 +48,12 @@ std::vector<Communicator> Communicator::ForDevices(Device first, std::size_t siz
     communicators.push_back({handles[rank], device, rank, size});
   }
   return communicators;
+}
+
+Communicator Communicator::ForPartOfJob(Device device, std::size_t size) {
+  const auto rank = static_cast<std::size_t>(ccl::StartJob().rank) % size;
+  return {size > 1 ? ccl::JoinPartOfJob(static_cast<int>(size), device) : nullptr, device, rank,
+          size};
 }
 
 void Communicator::AllReduce(const Tensor& tensor, const Queue& queue) const {

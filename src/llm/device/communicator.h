@@ -17,6 +17,9 @@ class Communicator {
   // just one, and those of a host take consecutive devices.
   static std::vector<Communicator> ForDevices(Device first, std::size_t size);
 
+  // In a job, that of this process among `size` consecutive ones. `device` must be current.
+  static Communicator ForPartOfJob(Device device, std::size_t size);
+
   Device device() const { return device_; }
   std::size_t rank() const { return rank_; }
   std::size_t size() const { return size_; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <functional>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -57,7 +58,8 @@ Engine::Engine(Runner& runner, const EngineOptions& options, const CacheRoom& ro
     : runner_(runner),
       cache_(ChooseBudget(room, runner.traits(), options.cache_tokens),
              std::bind_front(&Runner::Grow, &runner)),
-      pace_(runner.traits()) {
+      pace_(runner.traits()),
+      depth_(runner.traits().stages) {
   runner.OpenCache(cache_.budget());
   if (options.draft != nullptr) {
     ModelTraits draft = options.draft->traits();
@@ -113,53 +115,98 @@ void Engine::Resume(RequestId id) {
 }
 
 std::vector<Event> Engine::Advance() {
-  const auto start = std::chrono::steady_clock::now();
-  const Plan plan = scheduler_.Next();
+  std::vector<Event> events;
+  const bool has_started = StartStep(events);
+  if (flights_.size() >= (has_started ? depth_ : 1)) FinishStep(events);
+  return events;
+}
+
+bool Engine::StartStep(std::vector<Event>& events) {
+  Flight flight = {started_, std::chrono::steady_clock::now(), scheduler_.Next()};
+  const Plan& plan = flight.plan;
   counts_.preemptions += plan.preempted.size();
   for (const Sequence* sequence : plan.preempted) {
     if (drafter_) drafter_->Forget(*sequence);
   }
-  std::vector<Event> events;
-  const auto fail = [&](Sequence& sequence, Ending ending, const std::exception_ptr& failure) {
-    events.push_back({.id = sequence.id, .ending = ending, .failure = failure});
-    Remove(sequence, ending);
-  };
   if (plan.refused != nullptr) {
-    fail(*plan.refused, Ending::kRefused, std::make_exception_ptr(runner_.shortage()));
+    Fail(*plan.refused, Ending::kRefused, std::make_exception_ptr(runner_.shortage()), events);
   }
-  std::vector<Sequence*> members = plan.decoding;
-  for (const Plan::Chunk& chunk : plan.prompts) members.push_back(chunk.sequence);
-  if (members.empty()) return events;
-
-  Step step;
-  Drawn drawn;
+  for (const Sequence* sequence : plan.decoding) flight.members.push_back(sequence->id);
+  for (const Plan::Chunk& chunk : plan.prompts) flight.members.push_back(chunk.sequence->id);
+  if (flight.members.empty()) return false;
   try {
     Guess(plan);
-    step = Compose(plan);
-    drawn = runner_.Run(step);
+    flight.step = Compose(plan);
+    runner_.Start(flight.step);
   } catch (const std::exception&) {
-    for (Sequence* sequence : members) fail(*sequence, Ending::kLost, std::current_exception());
-    return events;
+    Lose(flight, events);
+    return false;
+  }
+  for (std::size_t i = 0; i < flight.members.size(); ++i) {
+    Sequence& sequence = *scheduler_.Find(flight.members[i]);
+    // A prompt's next chunk can follow this one at once.
+    if (flight.step.parts[i].outputs == 0) {
+      Accept(sequence, flight.step.parts[i], {}, 0);
+    } else {
+      sequence.awaited_step = flight.number;
+    }
+  }
+  ++started_;
+  flights_.push_back(std::move(flight));
+  return true;
+}
+
+void Engine::FinishStep(std::vector<Event>& events) {
+  Flight flight = std::move(flights_.front());
+  flights_.pop_front();
+  Step& step = flight.step;
+  for (std::size_t i = 0, row = 0; i < step.parts.size(); row += step.parts[i++].outputs) {
+    if (scheduler_.Find(flight.members[i]) != nullptr) continue;
+    for (Output& output : std::span(step.outputs).subspan(row, step.parts[i].outputs)) {
+      output.logits = nullptr;
+    }
+  }
+  Drawn drawn;
+  try {
+    drawn = runner_.Finish(step);
+  } catch (const std::exception&) {
+    return Lose(flight, events);
   }
   ++counts_.steps;
-  Observe(plan, step, drawn.seconds);
-  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-  for (std::size_t i = 0, row = 0; i < members.size(); row += step.parts[i++].outputs) {
-    Sequence& sequence = *members[i];
-    sequence.unreported_seconds += time.count();
-    Event event = Accept(sequence, step.parts[i], drawn, row);
-    if (step.parts[i].outputs == 0) continue;
-    event.seconds = std::exchange(sequence.unreported_seconds, 0);
+  Observe(flight.plan, step, drawn.seconds);
+  const auto now = std::chrono::steady_clock::now();
+  for (std::size_t i = 0, row = 0; i < step.parts.size(); row += step.parts[i++].outputs) {
+    Sequence* sequence = scheduler_.Find(flight.members[i]);
+    if (sequence == nullptr) continue;
+    const auto since = std::max(flight.start, std::exchange(sequence->counted_until, now));
+    sequence->unreported_seconds += std::chrono::duration<double>(now - since).count();
+    if (sequence->awaited_step != flight.number) continue;
+    sequence->awaited_step.reset();
+    Event event = Accept(*sequence, step.parts[i], drawn, row);
+    event.seconds = std::exchange(sequence->unreported_seconds, 0);
     if (event.ending != Ending::kNone) {
-      Remove(sequence, event.ending);
-    } else if (OutgrowsShortContext(sequence)) {
-      Pause(sequence.id);
-      MarkLong(sequence);
-      Resume(sequence.id);
+      Remove(*sequence, event.ending);
+    } else if (OutgrowsShortContext(*sequence)) {
+      Pause(sequence->id);
+      MarkLong(*sequence);
+      Resume(sequence->id);
     }
     events.push_back(std::move(event));
   }
-  return events;
+}
+
+void Engine::Fail(Sequence& sequence, Ending ending, const std::exception_ptr& failure,
+                  std::vector<Event>& events) {
+  events.push_back({.id = sequence.id, .ending = ending, .failure = failure});
+  Remove(sequence, ending);
+}
+
+void Engine::Lose(const Flight& flight, std::vector<Event>& events) {
+  for (const RequestId id : flight.members) {
+    if (Sequence* sequence = scheduler_.Find(id)) {
+      Fail(*sequence, Ending::kLost, std::current_exception(), events);
+    }
+  }
 }
 
 void Engine::Guess(const Plan& plan) {

@@ -2,7 +2,9 @@
 // runner it decides the same, so each process of a job has its own. One caller at a time.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
+#include <deque>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -62,14 +64,31 @@ class Engine {
   void Pause(RequestId id);
   void Resume(RequestId id);
 
-  // Takes one step, if there is work. It throws only for a fault that is no request's.
+  // Takes one step, if there is work; in a pipeline, it starts one and finishes an earlier one. It
+  // throws only for a fault that is no request's.
   std::vector<Event> Advance();
 
   EngineCounts counts() const;
 
  private:
+  // A step that has started. Only the sizes of its parts still hold.
+  struct Flight {
+    std::size_t number;
+    std::chrono::steady_clock::time_point start;
+    Plan plan;
+    // One for each part.
+    std::vector<RequestId> members = {};
+    Step step = {};
+  };
+
   Engine(Runner& runner, const EngineOptions& options, const CacheRoom& room);
 
+  // False if there was nothing to start.
+  bool StartStep(std::vector<Event>& events);
+  void FinishStep(std::vector<Event>& events);
+  void Fail(Sequence& sequence, Ending ending, const std::exception_ptr& failure,
+            std::vector<Event>& events);
+  void Lose(const Flight& flight, std::vector<Event>& events);
   bool OutgrowsShortContext(const Sequence& sequence) const;
   void Guess(const Plan& plan);
   Step Compose(const Plan& plan);
@@ -81,7 +100,11 @@ class Engine {
   Runner& runner_;
   BlockCache cache_;
   Pace pace_;
-  Scheduler scheduler_{cache_, pace_};
+  // How many steps may be under way.
+  std::size_t depth_;
+  Scheduler scheduler_{cache_, pace_, depth_};
+  std::deque<Flight> flights_;
+  std::size_t started_ = 0;
   std::unique_ptr<Drafter> drafter_;
   EngineCounts counts_;
 };

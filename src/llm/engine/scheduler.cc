@@ -17,13 +17,13 @@ Sequence* Scheduler::Find(RequestId id) {
 }
 
 void Scheduler::Remove(Sequence& sequence) {
-  cache_.Close(sequence.table, sequence.request.salt, sequence.tokens);
+  Close(sequence);
   const Place place = places_.extract(sequence.id).mapped();
   place.list->erase(place.at);
 }
 
 void Scheduler::Pause(Sequence& sequence) {
-  cache_.Close(sequence.table, sequence.request.salt, sequence.tokens);
+  Close(sequence);
   Move(sequence, paused_, paused_.end());
 }
 
@@ -47,6 +47,13 @@ bool Scheduler::Open(Sequence& sequence, Need need) {
   return true;
 }
 
+// Steps that are under way come before those of whoever gets the blocks.
+void Scheduler::Close(Sequence& sequence) {
+  sequence.DropGuesses();
+  sequence.awaited_step.reset();
+  cache_.Close(sequence.table, sequence.request.salt, sequence.tokens);
+}
+
 // At once, or a stream would stand still until the prompts before it have been computed.
 void Scheduler::Readmit() {
   while (!resumed_.empty()) {
@@ -60,8 +67,11 @@ void Scheduler::Readmit() {
 Plan Scheduler::Next() {
   Readmit();
   Plan plan;
-  PlanDecoding(plan);
-  if (plan.refused == nullptr) PlanPrompts(plan);
+  const auto decoders = [&] {
+    return static_cast<std::size_t>(std::ranges::count_if(running_, &Sequence::decodes));
+  };
+  PlanDecoding(plan, decoders());
+  if (plan.refused == nullptr) PlanPrompts(plan, decoders());
   return plan;
 }
 
@@ -71,9 +81,10 @@ bool Scheduler::Reserve(Sequence& sequence, std::size_t end) {
          cache_.Prepare(sequence.table, end, sequence.length(), need);
 }
 
-void Scheduler::PlanDecoding(Plan& plan) {
+void Scheduler::PlanDecoding(Plan& plan, std::size_t decoders) {
   for (Sequence& sequence : running_) {
-    if (!sequence.decodes()) continue;
+    if (plan.decoding.size() * depth_ >= decoders) return;
+    if (!sequence.decodes() || sequence.awaited_step) continue;
     while (!Reserve(sequence, sequence.length())) {
       if (running_.size() == 1) {
         plan.refused = &sequence;
@@ -88,16 +99,34 @@ void Scheduler::PlanDecoding(Plan& plan) {
   }
 }
 
-void Scheduler::PlanPrompts(Plan& plan) {
-  const std::size_t prompts = running_.size() + waiting_.size() - plan.decoding.size();
+// A pipeline moves at the pace of its longest step, so prompts are spread over many.
+std::size_t Scheduler::EvenShareOfPrompts() const {
+  if (depth_ == 1) return kMostStepTokens;
+  constexpr std::size_t kLeastTokens = 32;
+  const std::size_t steps = 4 * depth_;
+  std::size_t tokens = 0;
+  for (const std::list<Sequence>* list : {&running_, &waiting_}) {
+    for (const Sequence& sequence : *list) {
+      if (tokens >= steps * kMostStepTokens) return kMostStepTokens;
+      if (!sequence.decodes() && !sequence.awaited_step) tokens += sequence.uncomputed();
+    }
+  }
+  return std::max(tokens / steps, kLeastTokens);
+}
+
+void Scheduler::PlanPrompts(Plan& plan, std::size_t decoders) {
+  const std::size_t prompts = running_.size() + waiting_.size() - decoders;
+  const bool others_go_on = std::ranges::any_of(
+      running_, [](const Sequence& sequence) { return sequence.awaited_step.has_value(); });
   const double allowance =
       plan.decoding.empty() ? HUGE_VAL : pace_.Allowance(plan.decoding_work, prompts);
   std::size_t room = allowance > 0 ? kMostStepTokens - plan.decoding.size() : 0;
+  room = std::min(room, EvenShareOfPrompts());
   for (auto next = running_.begin(); room > 0 && plan.prompt_work < allowance; ++next) {
     if (next == running_.end()) {
       if (!Admit(plan)) return;
       next = std::prev(running_.end());
-    } else if (next->decodes()) {
+    } else if (next->decodes() || next->awaited_step) {
       continue;
     }
     const std::size_t start = next->table.computed;
@@ -105,7 +134,7 @@ void Scheduler::PlanPrompts(Plan& plan) {
     const std::size_t tokens = std::min({next->uncomputed(), room, paced});
     // While others go on, it can wait for the memory that they will leave.
     while (!Reserve(*next, start + tokens)) {
-      if (!plan.decoding.empty() || !plan.prompts.empty()) return;
+      if (others_go_on || !plan.decoding.empty() || !plan.prompts.empty()) return;
       if (running_.size() == 1) {
         plan.refused = &*next;
         return;
@@ -132,7 +161,7 @@ bool Scheduler::Admit(Plan& plan) {
 
 void Scheduler::PreemptNewest(Plan& plan) {
   Sequence& sequence = running_.back();
-  cache_.Close(sequence.table, sequence.request.salt, sequence.tokens);
+  Close(sequence);
   Move(sequence, waiting_, waiting_.begin());
   plan.preempted.push_back(&sequence);
 }

@@ -30,7 +30,9 @@ struct Plan {
 
 class Scheduler {
  public:
-  Scheduler(BlockCache& cache, const Pace& pace) : cache_(cache), pace_(pace) {}
+  // That many steps are to be under way at once.
+  Scheduler(BlockCache& cache, const Pace& pace, std::size_t depth)
+      : cache_(cache), pace_(pace), depth_(depth) {}
 
   std::size_t running() const { return running_.size(); }
   std::size_t waiting() const { return places_.size() - running_.size(); }
@@ -50,16 +52,20 @@ class Scheduler {
  private:
   void Move(Sequence& sequence, std::list<Sequence>& list, std::list<Sequence>::iterator before);
   bool Open(Sequence& sequence, Need need);
+  // Gives up its blocks, and the results that it awaits.
+  void Close(Sequence& sequence);
   void Readmit();
   // For a step up to `end`.
   bool Reserve(Sequence& sequence, std::size_t end);
-  void PlanDecoding(Plan& plan);
-  void PlanPrompts(Plan& plan);
+  void PlanDecoding(Plan& plan, std::size_t decoders);
+  void PlanPrompts(Plan& plan, std::size_t decoders);
+  std::size_t EvenShareOfPrompts() const;
   bool Admit(Plan& plan);
   void PreemptNewest(Plan& plan);
 
   BlockCache& cache_;
   const Pace& pace_;
+  std::size_t depth_;
   // In the order of their priority. Only those that run have blocks.
   std::list<Sequence> running_;
   std::list<Sequence> waiting_;

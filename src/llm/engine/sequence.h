@@ -2,6 +2,7 @@
 // its table catches up with its tokens.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <optional>
 #include <utility>
@@ -58,7 +59,11 @@ struct Sequence {
   bool is_long = false;
   // Set when it first runs.
   std::optional<std::size_t> cached;
+  // The step under way whose results it needs before it can go on.
+  std::optional<std::size_t> awaited_step;
   double unreported_seconds = 0;
+  // Its steps may overlap, and no time counts twice.
+  std::chrono::steady_clock::time_point counted_until;
 };
 
 }  // namespace infini::llm

@@ -11,8 +11,10 @@ namespace infini::llm {
 
 class Embedding {
  public:
-  // With a `head` that the checkpoint lacks, the table is also that.
-  Embedding(const LayerContext& context, const WeightSpec& table, const WeightSpec* head = nullptr);
+  // With a `head` that the checkpoint lacks, the table is also that, and has its format. That holds
+  // too where another stage `runs_head`.
+  Embedding(const LayerContext& context, const WeightSpec& table, const WeightSpec* head = nullptr,
+            bool runs_head = true);
   Embedding(const Embedding&) = delete;
   Embedding& operator=(const Embedding&) = delete;
   ~Embedding() = default;

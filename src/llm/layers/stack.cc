@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <variant>
 
@@ -66,22 +67,33 @@ std::size_t ShortContext(const StackSpec& spec) {
 }
 
 Stack::Stack(const Queue& queue, const Communicator& communicator, const Formats& formats,
-             WeightStore& store, const StackSpec& spec)
+             WeightStore& store, const StackSpec& spec, Range branches)
     : state_(queue),
       side_(queue),
       rotary_tables_(queue),
       constants_(queue),
       context_{queue, communicator,           formats,        store,    state_,
                side_, WidestWindow(spec) > 0, rotary_tables_, lookups_, constants_},
+      is_first_(branches.first == 0),
+      is_last_(branches.first + branches.count == spec.branches.size()),
+      width_(spec.embedding.columns),
+      layer_inputs_width_(spec.layer_inputs ? spec.layer_inputs->table.columns : 0),
       streams_(spec.streams),
       embedding_scale_(spec.embedding_scale),
       logit_scale_(spec.logit_scale),
-      embedding_(context_, spec.embedding, &spec.head),
-      final_reader_(context_, spec.final_reader) {
-  if (spec.layer_inputs) layer_inputs_.emplace(context_, *spec.layer_inputs);
-  for (const BranchSpec& branch : spec.branches) {
+      final_reader_(context_, is_last_ ? spec.final_reader
+                                       : spec.branches[branches.first + branches.count].reader) {
+  if (is_first_) {
+    embedding_.emplace(context_, spec.embedding, &spec.head, is_last_);
+    if (spec.layer_inputs) layer_inputs_.emplace(context_, *spec.layer_inputs);
+  } else if (is_last_) {
+    const WeightSpec tied;
+    embedding_.emplace(context_, store.Has(spec.head) ? spec.head : spec.embedding, &tied);
+  }
+  for (const BranchSpec& branch :
+       std::span(spec.branches).subspan(branches.first, branches.count)) {
     const Layer& layer = *branches_.emplace_back(context_, branch).layer;
-    if (layer.Remembers()) last_with_cache_ = &layer;
+    if (is_last_ && layer.Remembers()) last_with_cache_ = &layer;
   }
 }
 
@@ -89,9 +101,8 @@ Stack::Activations Stack::Take(Scratch& scratch, std::size_t rows) const {
   const auto take = [&](std::size_t columns) {
     return scratch.Take(rows, columns, context_.formats.activations);
   };
-  const std::size_t width = embedding_.width();
-  return {take(streams_ * width), Reshape(take(streams_ * width), {rows, width}),
-          take(streams_ > 1 ? streams_ : 0), take(layer_inputs_ ? layer_inputs_->width() : 0)};
+  return {take(streams_ * width_), Reshape(take(streams_ * width_), {rows, width_}),
+          take(streams_ > 1 ? streams_ : 0), take(layer_inputs_width_)};
 }
 
 void Stack::ReserveActivations(std::size_t rows) {
@@ -106,16 +117,20 @@ void Stack::ReserveActivations(std::size_t rows) {
   activation_memory_.Reserve(2 * counter.used() + most);
 }
 
-void Stack::Embed(const StepInputs& step, const Activations& x, const Activations& spare) const {
+Tensor Stack::Embed(const StepInputs& step, const Activations& x, const Activations& spare,
+                    Scratch scratch) const {
+  const Reader& reader = branches_.front().reader;
+  if (!embedding_ || !is_first_) return reader.norm || reader.mixer ? x.hidden : x.residual;
   const Tensor& embedded = streams_ > 1 ? x.hidden : x.residual;
-  embedding_.Run(step.embedding_rows, embedded);
+  embedding_->Run(step.embedding_rows, embedded);
   if (embedding_scale_ != 1) constants_.Scale(embedded, embedding_scale_, embedded);
   if (layer_inputs_)
     layer_inputs_->Run(step.embedding_rows, embedded, spare.layer_inputs, x.layer_inputs);
-  if (streams_ == 1) return;
-  const std::size_t width = embedding_.width();
-  context_.queue.Run<ops::Copy>(Reshape(embedded, {step.tokens, 1, width}), false,
-                                Reshape(x.residual, {step.tokens, streams_, width}));
+  if (streams_ > 1) {
+    context_.queue.Run<ops::Copy>(Reshape(embedded, {step.tokens, 1, width_}), false,
+                                  Reshape(x.residual, {step.tokens, streams_, width_}));
+  }
+  return Read(reader, x, scratch);
 }
 
 Tensor Stack::Read(const Reader& reader, const Activations& x, Scratch scratch) const {
@@ -162,9 +177,8 @@ Tensor Stack::Run(StepInputs step) const {
   Scratch scratch(context_.queue.device(), activation_memory_.data());
   Activations x = Take(scratch, step.tokens);
   const Activations spare = Take(scratch, step.tokens);
-  Embed(step, x, spare);
+  Tensor input = Embed(step, x, spare, scratch);
   step.layer_inputs = x.layer_inputs;
-  Tensor input = Read(branches_.front().reader, x, scratch);
   for (std::size_t i = 0; i < branches_.size(); ++i) {
     const Branch& branch = branches_[i];
     const bool drops_rows = branch.layer.get() == last_with_cache_ && step.outputs < step.tokens;
@@ -184,8 +198,16 @@ Tensor Stack::Run(StepInputs step) const {
     const Reader& next = i + 1 < branches_.size() ? branches_[i + 1].reader : final_reader_;
     input = WriteAndRead(branch, out, next, x, scratch);
   }
-  if (logit_scale_ != 1) constants_.Scale(input, logit_scale_, input);
+  if (is_last_ && logit_scale_ != 1) constants_.Scale(input, logit_scale_, input);
   return input;
+}
+
+std::vector<Tensor> Stack::Handover(std::size_t tokens) const {
+  Scratch scratch(context_.queue.device(), activation_memory_.data());
+  const Activations x = Take(scratch, tokens);
+  std::vector tensors = {x.residual, x.hidden, x.injection, x.layer_inputs};
+  std::erase_if(tensors, [](const Tensor& tensor) { return tensor.numel() == 0; });
+  return tensors;
 }
 
 }  // namespace infini::llm

@@ -1,9 +1,11 @@
-// One rank's share of a whole model, from tokens to the hidden states that the head takes.
+// One rank's share of a model, from tokens to the hidden states that the head takes; or of a stage
+// of that way.
 #pragma once
 
 #include <cstddef>
 #include <deque>
 #include <optional>
+#include <vector>
 
 #include "llm/layers/branch.h"
 #include "llm/layers/embedding.h"
@@ -30,9 +32,14 @@ class Stack {
  public:
   // Plans the weights in `store`, which has yet to allocate and load them.
   Stack(const Queue& queue, const Communicator& communicator, const Formats& formats,
-        WeightStore& store, const StackSpec& spec);
+        WeightStore& store, const StackSpec& spec, Range branches);
 
-  const Embedding& embedding() const { return embedding_; }
+  bool is_first() const { return is_first_; }
+  bool is_last() const { return is_last_; }
+  // What a step is to give for a token, as its row of the embedding.
+  std::size_t RowOf(std::size_t token) const { return embedding_ ? embedding_->RowOf(token) : 0; }
+  // Of the last stage, once the store has allocated.
+  Matrix HeadWeight() const { return embedding_ ? embedding_->Head() : Matrix(); }
   const Constants& constants() const { return constants_; }
   const Lookups& lookups() const { return lookups_; }
   PagedState& state() { return state_; }
@@ -42,8 +49,11 @@ class Stack {
   // For steps of up to that many tokens.
   void ReserveActivations(std::size_t rows);
 
-  // A collective. Returns a row for each of the step's outputs.
+  // A collective. In the last stage, it returns a row for each of the step's outputs.
   Tensor Run(StepInputs step) const;
+
+  // Where `Run` leaves what the next stage goes on from, and finds what the one before has left.
+  std::vector<Tensor> Handover(std::size_t tokens) const;
 
  private:
   struct Activations {
@@ -55,7 +65,9 @@ class Stack {
   };
 
   Activations Take(Scratch& scratch, std::size_t rows) const;
-  void Embed(const StepInputs& step, const Activations& x, const Activations& spare) const;
+  // Returns the first layer's input.
+  Tensor Embed(const StepInputs& step, const Activations& x, const Activations& spare,
+               Scratch scratch) const;
   // Returns the layer's input.
   Tensor Read(const Reader& reader, const Activations& x, Scratch scratch) const;
   // Adds `out` to the residual, and reads that for the next branch.
@@ -70,14 +82,20 @@ class Stack {
   Lookups lookups_;
   Constants constants_;
   LayerContext context_;
+  bool is_first_;
+  bool is_last_;
+  std::size_t width_;
+  std::size_t layer_inputs_width_;
   std::size_t streams_;
   double embedding_scale_;
   double logit_scale_;
-  Embedding embedding_;
+  // In the first stage, and for its head in the last.
+  std::optional<Embedding> embedding_;
   std::optional<LayerInputs> layer_inputs_;
   std::deque<Branch> branches_;
+  // The next stage's first, if there is one, so that a cut changes no operator.
   Reader final_reader_;
-  // After it, later tokens need nothing of a row.
+  // After it, later tokens need nothing of a row. Only the last stage has one.
   const Layer* last_with_cache_ = nullptr;
   Buffer activation_memory_;
 };

@@ -3,38 +3,67 @@
 #include <algorithm>
 #include <cstdint>
 #include <mutex>
+#include <span>
+#include <vector>
 
 #include "llm/device/memory.h"
 #include "llm/device/views.h"
 
 namespace infini::llm {
+namespace {
+
+struct RankNeeds {
+  std::size_t block_bytes = 0;
+  std::size_t side_bytes = 0;
+  std::size_t free_bytes = 0;
+};
+
+double Ratio(std::size_t a, std::size_t b) {
+  return static_cast<double>(a) / static_cast<double>(b);
+}
+
+// Stages differ in their layers, so the device with the fewest blocks need not have the fewest
+// pieces.
+CacheRoom RoomOnDevices(std::span<const RankNeeds> needs) {
+  std::size_t blocks = SIZE_MAX;
+  for (const RankNeeds& each : needs) blocks = std::min(blocks, each.free_bytes / each.block_bytes);
+  double side_cost = 0;
+  for (const RankNeeds& each : needs) {
+    const double tightness = Ratio(blocks + 1, each.free_bytes / each.block_bytes + 1);
+    side_cost = std::max(side_cost, tightness * Ratio(each.side_bytes, each.block_bytes));
+  }
+  return {blocks, blocks, false, side_cost};
+}
+
+}  // namespace
 
 CacheRoom CacheMemory::Measure() {
   // A block has an entry in the prefix index even if no layer stores anything in it.
   constexpr std::size_t kLeastBlockBytes = 512;
   std::mutex mutex;
-  std::size_t on_devices = SIZE_MAX;
-  double side_cost = 0;
+  std::vector<RankNeeds> needs;
   main_ = side_ = {};
   ranks_.RunTogether([&](Rank& rank, bool /*leads*/) {
-    const std::size_t bytes = std::max(rank.state(CachePart::kMain).BlockBytes(), kLeastBlockBytes);
-    const std::size_t side_bytes = rank.state(CachePart::kSide).BlockBytes();
-    std::size_t blocks = ranks_.OnHost() ? 0 : FreeOnCurrentDevice() / bytes;
-    double cost = static_cast<double>(side_bytes) / static_cast<double>(bytes);
-    if (ranks_.SpansProcesses()) {
-      blocks = std::ranges::min(rank.communicator().Collect(blocks, rank.queue().stream()));
-      cost = std::ranges::max(rank.communicator().Collect(cost, rank.queue().stream()));
-    }
+    const RankNeeds own = {std::max(rank.state(CachePart::kMain).BlockBytes(), kLeastBlockBytes),
+                           rank.state(CachePart::kSide).BlockBytes(),
+                           ranks_.OnHost() ? 0 : FreeOnCurrentDevice()};
+    const Communicator* job = ranks_.job();
+    const auto known = job != nullptr ? job->Collect(own, rank.queue().stream()) : std::vector{own};
     const std::scoped_lock lock(mutex);
-    main_.block_bytes += bytes;
-    side_.block_bytes += side_bytes;
-    on_devices = std::min(on_devices, blocks);
-    side_cost = std::max(side_cost, cost);
+    main_.block_bytes += own.block_bytes;
+    side_.block_bytes += own.side_bytes;
+    needs.insert(needs.end(), known.begin(), known.end());
   });
-  if (!ranks_.OnHost()) return {on_devices, on_devices, false, side_cost};
+  if (!ranks_.OnHost()) return RoomOnDevices(needs);
   const HostRoom room = MeasureHostRoom(main_.block_bytes, ranks_.job());
-  spare_bytes_ = room.free / 8 * main_.block_bytes;
-  return {room.free, room.total, true, side_cost};
+  spare_blocks_ = room.free / 8;
+  RankNeeds all;
+  for (const RankNeeds& each : needs) {
+    all.block_bytes += each.block_bytes;
+    all.side_bytes += each.side_bytes;
+  }
+  side_cost_ = Ratio(all.side_bytes, all.block_bytes);
+  return {room.free, room.total, true, side_cost_};
 }
 
 void CacheMemory::Open(const CacheBudget& budget) {
@@ -46,15 +75,23 @@ void CacheMemory::Open(const CacheBudget& budget) {
   });
 }
 
-std::size_t CacheMemory::Grow(CachePart part, std::size_t blocks, Need need) {
-  // Little ahead of the need, so that memory is checked shortly before it is touched.
-  constexpr std::size_t kAheadTokens = 256;
+// Little, so that memory is checked shortly before it is touched. But a pipeline stands still while
+// its cache grows, so it goes up to half of what stays spare.
+std::size_t CacheMemory::Ahead(CachePart part) const {
   const bool holds_states = part == CachePart::kSide && model_.side.is_recurrent;
-  const std::size_t ahead = holds_states ? 0 : CeilDivide(kAheadTokens, model_.block_size);
+  const std::size_t least = holds_states ? 0 : CeilDivide(256, model_.block_size);
+  if (model_.stages == 1 || !ranks_.OnHost()) return least;
+  const double cost = part == CachePart::kSide ? side_cost_ : 1;
+  const auto affordable = static_cast<std::size_t>(static_cast<double>(spare_blocks_) / 2 / cost);
+  return std::max(least, std::min(affordable, holds_states ? 16 : 64 * least));
+}
+
+std::size_t CacheMemory::Grow(CachePart part, std::size_t blocks, Need need) {
   if (need == Need::kVital) {
     TryToGrow(part, blocks, 0);
   } else {
-    TryToGrow(part, std::min(blocks + ahead, ExtentOf(part).most_blocks), spare_bytes_);
+    TryToGrow(part, std::min(blocks + Ahead(part), ExtentOf(part).most_blocks),
+              spare_blocks_ * main_.block_bytes);
   }
   return ExtentOf(part).blocks;
 }

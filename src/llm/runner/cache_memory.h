@@ -27,6 +27,8 @@ class CacheMemory {
   };
 
   Extent& ExtentOf(CachePart part) { return part == CachePart::kMain ? main_ : side_; }
+  // How far to grow beyond the need.
+  std::size_t Ahead(CachePart part) const;
   // `spare_bytes` more must fit in the host's memory too.
   void TryToGrow(CachePart part, std::size_t blocks, std::size_t spare_bytes);
 
@@ -34,7 +36,9 @@ class CacheMemory {
   const ModelTraits& model_;
   Extent main_;
   Extent side_;
-  std::size_t spare_bytes_ = 0;
+  // Both are for the host, and the same in all processes.
+  std::size_t spare_blocks_ = 0;
+  double side_cost_ = 0;
   Error shortage_{Error::Kind::kOutOfMemory, ""};
 };
 

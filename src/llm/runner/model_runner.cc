@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
-#include <chrono>
+#include <cstring>
 #include <tuple>
 #include <utility>
 
 #include "llm/device/views.h"
+#include "llm/layers/stages.h"
+#include "llm/runner/step_copy.h"
 
 namespace infini::llm {
 namespace {
@@ -23,29 +25,29 @@ bool CanReplay(const rt::Capabilities& capabilities) {
   return capabilities.graphs && !capabilities.lengths_on_host;
 }
 
-std::unique_ptr<RankGroup> Connect(const StackSpec& spec, Device first, std::size_t ranks) {
-  CheckRankCount(spec, ranks);
-  return std::make_unique<RankGroup>(first, ranks);
-}
-
-void DownloadRows(const Queue& queue, const Tensor& logits, std::span<const Output> outputs) {
-  bool is_idle = false;
-  for (std::size_t row = 0; row < logits.size(0); ++row) {
-    if (outputs[row].logits == nullptr) continue;
-    // A copy to pageable memory may hold up other threads' launches while it waits.
-    if (!std::exchange(is_idle, true)) queue.Synchronize();
-    queue.Download(outputs[row].logits, Narrow(logits, 0, row, 1).data(),
-                   logits.size(1) * sizeof(float));
-  }
+std::unique_ptr<RankGroup> Connect(const StackSpec& spec, Device first, Layout layout) {
+  CheckLayout(spec, layout);
+  return std::make_unique<RankGroup>(first, layout);
 }
 
 }  // namespace
 
+void CheckLayout(const StackSpec& spec, Layout layout) {
+  CheckRankCount(spec, layout.tp);
+  if (CutIntoStages(spec, layout.pp).size() == 1) return;
+  const std::size_t processes = CurrentLaunch().processes;
+  if (processes == 1 || processes == layout.ranks()) return;
+  throw Error(Error::Kind::kInvalidValue,
+              "tp times pp must be " + std::to_string(processes) +
+                  ", the number of processes that mpirun started, but is " +
+                  std::to_string(layout.ranks()));
+}
+
 ModelRunner::ModelRunner(const StackSpec& spec, const StoredTensors& stored, Device device,
-                         std::size_t ranks, const WantedFormats& formats, const Poll& poll)
+                         Layout layout, const WantedFormats& formats, const Poll& poll)
     : formats_(ChooseFormats(formats, StoredDtype(spec, stored), device)),
       has_graphs_(CanReplay(rt::GetCapabilities(device))),
-      ranks_(Connect(spec, device, ranks)),
+      ranks_(Connect(spec, device, layout)),
       footprint_(ranks_->Populate(spec, stored, formats_)),
       traits_{spec.vocabulary(),
               spec.context,
@@ -54,7 +56,8 @@ ModelRunner::ModelRunner(const StackSpec& spec, const StoredTensors& stored, Dev
               KeysPerToken(spec),
               ranks_->OnHost(),
               {IsRecurrent(spec), WidestWindow(spec)},
-              ShortContext(spec)},
+              ShortContext(spec),
+              layout.pp},
       cache_(*ranks_, traits_) {
   const std::size_t parts = CeilDivide(spec.branches.size(), 2);
   for (std::size_t part = 0; part < parts; ++part) {
@@ -81,7 +84,7 @@ void ModelRunner::OpenCache(const CacheBudget& budget) {
   cache_.Open(budget);
 }
 
-Drawn ModelRunner::Run(const Step& step) {
+Pass ModelRunner::Prepare(const Step& step) {
   const bool may_replay = has_graphs_ && !profile_ && step.Decodes();
   const StepShape shape = ShapeOf(step, may_replay);
   const std::size_t rows =
@@ -90,33 +93,87 @@ Drawn ModelRunner::Run(const Step& step) {
   ReservePositions(step);
   ReserveRoom(
       {std::bit_ceil(step.tokens), shape.sequences * shape.table_width, std::bit_ceil(rows)});
-  const bool replays = may_replay && PrepareGraph(step, shape);
-  const auto start = std::chrono::steady_clock::now();
-  Drawn drawn;
-  ranks_->RunTogether([&](Rank& rank, bool leads) {
-    Sampler& sampler = rank.sampler();
-    // Processes may differ in their seeds, and in how their processors round.
-    const bool draws = sampler.Start(step.outputs) && rank.communicator().rank() == 0;
-    rank.Run(step, shape, replays, rows, [&](const Tensor& logits, std::size_t first) {
-      if (leads) DownloadRows(rank.queue(), logits, std::span(step.outputs).subspan(first));
-      if (draws) sampler.QueueDraws(logits, first);
-    });
-    if (draws) sampler.QueueDownload();
-    rank.queue().Synchronize();
-    if (!leads) return;
-    sampler.set_seconds(
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
-    if (SpansProcesses()) {
-      rank.communicator().Broadcast(sampler.bytes().data(), sampler.bytes().size(),
-                                    rank.queue().stream());
+  return {shape, may_replay && PrepareGraph(step, shape), rows};
+}
+
+void ModelRunner::Start(const Step& step) {
+  const Pass pass = Prepare(step);
+  Unfinished started = {DrawnLayout(step.outputs)};
+  if (traits_.stages == 1) {
+    RunInOneStage(step, pass);
+  } else {
+    for (std::size_t row = 0; row < step.outputs.size(); ++row) {
+      if (step.outputs[row].logits != nullptr) started.logit_rows.push_back(row);
     }
-    drawn = sampler.Read();
+    StartInPipeline(step, pass);
+  }
+  unfinished_.push_back(std::move(started));
+}
+
+void ModelRunner::RunInOneStage(const Step& step, const Pass& pass) {
+  ranks_->RunTogether([&](Rank& rank, bool leads) {
+    rank.Run(step, pass, leads);
+    if (!leads) return;
+    const std::span<std::byte> bytes = rank.sampler().bytes();
+    if (SpansProcesses()) {
+      rank.communicator().Broadcast(bytes.data(), bytes.size(), rank.queue().stream());
+    }
+    results_.assign(bytes.begin(), bytes.end());
   });
-  return drawn;
+}
+
+void ModelRunner::StartInPipeline(const Step& step, const Pass& pass) {
+  const Layout layout = ranks_->layout();
+  const bool has_drawer = !SpansProcesses() || ranks_->first() == layout.drawer();
+  const auto copy = std::make_shared<const StepCopy>(step, traits_.vocabulary, has_drawer);
+  const int processes = SpansProcesses() ? static_cast<int>(layout.ranks()) : 1;
+  ranks_->StartTogether([=](Rank& rank, bool /*leads*/) {
+    const bool is_drawer = rank.seat().number == layout.drawer();
+    rank.Run(copy->step(), pass, is_drawer);
+    if (!is_drawer) return;
+    const std::span<std::byte> drawn = rank.sampler().bytes();
+    const auto logits = std::as_bytes(std::span(copy->logits()));
+    Letter letter(drawn.size() + logits.size());
+    std::ranges::copy(logits, std::ranges::copy(drawn, letter.begin()).out);
+    for (int process = 0; process < processes; ++process)
+      rank.seat().mailbox->Post(process, letter);
+  });
+}
+
+Drawn ModelRunner::Finish(const Step& step) {
+  const Unfinished started = std::move(unfinished_.front());
+  unfinished_.pop_front();
+  const std::size_t row_bytes = traits_.vocabulary * sizeof(float);
+  if (traits_.stages > 1) {
+    ranks_->WithMailbox([&](Mailbox& mailbox) {
+      const std::size_t drawer = ranks_->layout().drawer();
+      results_ = mailbox.Take(static_cast<int>(drawer));
+      RequireSize(results_, started.drawn.size() + started.logit_rows.size() * row_bytes, drawer);
+    });
+  }
+  const std::byte* next = results_.data() + started.drawn.size();
+  for (const std::size_t row : started.logit_rows) {
+    if (float* logits = step.outputs[row].logits) std::memcpy(logits, next, row_bytes);
+    next += row_bytes;
+  }
+  return started.drawn.Read(results_.data());
 }
 
 std::string ModelRunner::Agree(std::string bytes) {
   if (!SpansProcesses()) return bytes;
+  // The first stage is ahead of the others, and must not wait for them.
+  if (traits_.stages > 1) {
+    ranks_->WithMailbox([&](Mailbox& mailbox) {
+      const auto own = std::as_bytes(std::span(bytes));
+      const std::size_t takers = ranks_->first() == 0 ? ranks_->layout().ranks() : 0;
+      for (std::size_t to = 0; to < takers; ++to) {
+        mailbox.Post(static_cast<int>(to), {own.begin(), own.end()});
+      }
+      const Letter letter = mailbox.Take(0);
+      bytes.assign(reinterpret_cast<const char*>(letter.data()), letter.size());
+    });
+    return bytes;
+  }
   ranks_->RunTogether([&](Rank& rank, bool /*leads*/) {
     std::size_t size = bytes.size();
     rank.communicator().Broadcast(&size, sizeof(size), rank.queue().stream());
@@ -186,7 +243,8 @@ bool ModelRunner::Capture(const Step& step, StepShape shape) {
   std::atomic<bool> captured = true;
   ranks_->RunTogether([&](Rank& rank, bool /*leads*/) {
     bool done = rank.Capture(step, shape);
-    if (SpansProcesses()) done = rank.communicator().All(done, rank.queue().stream());
+    if (SpansProcesses() && rank.communicator().size() > 1)
+      done = rank.communicator().All(done, rank.queue().stream());
     if (!done) captured = false;
   });
   if (!captured) ranks_->RunApart([&](Rank& rank, bool /*leads*/) { rank.graphs().Drop(shape); });

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -20,13 +21,16 @@ namespace infini::llm {
 // Called between pieces of long work. It stops the work by throwing.
 using Poll = std::function<void()>;
 
+// Throws unless the model can be shared in that way.
+void CheckLayout(const StackSpec& spec, Layout layout);
+
 // Takes a model's ranks through steps. Allocating or freeing may wait for every device, and so for
 // a collective that awaits the very rank that does it. Buffers therefore grow, and graphs are
 // captured, in rounds of their own between steps.
 class ModelRunner final : public Runner {
  public:
-  // Ranks take consecutive devices from `device` on. In a job of `ranks` processes each holds one.
-  ModelRunner(const StackSpec& spec, const StoredTensors& stored, Device device, std::size_t ranks,
+  // Ranks take consecutive devices from `device` on. In a job of as many processes each holds one.
+  ModelRunner(const StackSpec& spec, const StoredTensors& stored, Device device, Layout layout,
               const WantedFormats& formats, const Poll& poll);
   ~ModelRunner() override;
 
@@ -41,7 +45,8 @@ class ModelRunner final : public Runner {
     return cache_.Grow(part, blocks, need);
   }
   Error shortage() const override { return cache_.shortage(); }
-  Drawn Run(const Step& step) override;
+  void Start(const Step& step) override;
+  Drawn Finish(const Step& step) override;
 
   // Gives every process of a job the bytes of its first.
   std::string Agree(std::string bytes);
@@ -57,6 +62,16 @@ class ModelRunner final : public Runner {
     bool captured = false;
   };
 
+  // A step that has started.
+  struct Unfinished {
+    DrawnLayout drawn;
+    // The outputs whose logits follow the draws in the drawer's letter.
+    std::vector<std::size_t> logit_rows = {};
+  };
+
+  Pass Prepare(const Step& step);
+  void RunInOneStage(const Step& step, const Pass& pass);
+  void StartInPipeline(const Step& step, const Pass& pass);
   StepShape ShapeOf(const Step& step, bool padded) const;
   void ReservePositions(const Step& step);
   void ReserveRoom(const StepRoom& needed);
@@ -76,6 +91,9 @@ class ModelRunner final : public Runner {
   StepRoom room_;
   std::map<StepShape, GraphState> graphs_;
   std::optional<Profile> profile_;
+  std::deque<Unfinished> unfinished_;
+  // Of the latest step that has come to its end.
+  Letter results_;
 };
 
 }  // namespace infini::llm

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
+#include <span>
 
 #include "llm/cache/block_cache.h"
+#include "llm/device/mailboxes.h"
 #include "llm/layers/stack.h"
 #include "llm/runner/head.h"
+#include "llm/runner/layout.h"
 #include "llm/runner/sampler.h"
 #include "llm/runner/step.h"
 #include "llm/runner/step_graphs.h"
@@ -13,17 +15,33 @@
 
 namespace infini::llm {
 
-// One device's part of the model. It knows of the other ranks only through its communicator, so
+// A rank's place among the others.
+struct Seat {
+  Layout layout;
+  // Among all ranks.
+  std::size_t number;
+  // To those of its stage, and to those of others if there are any.
+  const Communicator& communicator;
+  Mailbox* mailbox;
+};
+
+// How a step is to be run.
+struct Pass {
+  StepShape shape;
+  bool replays;
+  // Of logits, at a time.
+  std::size_t rows;
+};
+
+// One device's part of the model. It knows of the other ranks only through its seat, so
 // they may live anywhere. Its device must be current whenever it is used or destroyed.
 class Rank {
  public:
-  // Queues a use of the logits of a step's outputs from `first` on.
-  using LogitsReader = std::function<void(const Tensor& logits, std::size_t first)>;
+  Rank(const StackSpec& spec, const StoredTensors& stored, const Formats& formats,
+       const Seat& seat);
 
-  Rank(const StackSpec& spec, const StoredTensors& stored, Device device, const Formats& formats,
-       const Communicator& communicator);
-
-  const Communicator& communicator() const { return communicator_; }
+  const Seat& seat() const { return seat_; }
+  const Communicator& communicator() const { return seat_.communicator; }
   Queue& queue() { return queue_; }
   const WeightStore& store() const { return store_; }
   PagedState& state(CachePart part) {
@@ -40,17 +58,23 @@ class Rank {
   // Moves what graphs point into, so there must be none.
   void ReserveRoom(const StepRoom& room);
 
-  // A collective. Queues a step that there is room for, and gives `read` its logits, `rows` at a
-  // time. The queue must be synchronised before the next one.
-  void Run(const Step& step, StepShape shape, bool replays, std::size_t rows,
-           const LogitsReader& read);
+  // A collective. Takes a step that there is room for from the stage before to the stage after. The
+  // drawer's sampler then has the results.
+  void Run(const Step& step, const Pass& pass, bool writes_logits);
 
   // Records a decode step, for `Run` to replay in all of its shape. False if that cannot be done.
   bool Capture(const Step& step, StepShape shape);
 
  private:
+  void QueueStage(const Step& step, const StepInputs& inputs, const Pass& pass, bool writes_logits,
+                  bool draws);
+  void DownloadRows(const Tensor& logits, std::span<const Output> outputs) const;
+  // The letter must live until the queue has been synchronised.
+  Letter TakeOver(std::size_t tokens) const;
+  void HandOver(std::size_t tokens) const;
+
   Formats formats_;
-  const Communicator& communicator_;
+  Seat seat_;
   Queue queue_;
   WeightStore store_;
   Stack stack_;

@@ -18,14 +18,16 @@ RankThreads::RankThreads(std::size_t count) {
   }
 }
 
-void RankThreads::Run(const Job& job, const Job& on_failure) {
-  job_ = &job;
-  on_failure_ = &on_failure;
-  std::unique_lock lock(mutex_);
-  running_ = threads_.size();
-  ++round_;
+void RankThreads::Post(Job job, Job on_failure) {
+  const std::scoped_lock lock(mutex_);
+  rounds_.push_back({std::move(job), std::move(on_failure), threads_.size()});
+  ++count_;
   posted_.notify_all();
-  finished_.wait(lock, [&] { return running_ == 0; });
+}
+
+void RankThreads::Wait() {
+  std::unique_lock lock(mutex_);
+  finished_.wait(lock, [&] { return rounds_.empty(); });
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
@@ -40,47 +42,44 @@ void RankThreads::RunHere(const Job& job, const Job& on_failure) {
 
 void RankThreads::Serve(std::size_t index) {
   pthread_setname_np(pthread_self(), "infini-rank");
-  for (std::uint64_t round = 0;; ++round) {
-    AwaitRoundAfter(round);
-    if (job_ == nullptr) return;
-    Execute(index);
+  for (std::uint64_t number = 0; Round* round = AwaitRound(number); ++number) {
+    Execute(*round, index);
     std::unique_lock lock(mutex_);
-    if (--running_ > 0) continue;
+    if (--round->running > 0) continue;
+    rounds_.pop_front();
     lock.unlock();
     finished_.notify_one();
   }
 }
 
-void RankThreads::Execute(std::size_t index) {
+void RankThreads::Execute(const Round& round, std::size_t index) {
   try {
-    (*job_)(index);
+    round.job(index);
   } catch (...) {
     {
       // Noted first, so that the cause is reported and not what it does to the other ranks.
       const std::scoped_lock lock(mutex_);
       if (!failure_) failure_ = std::current_exception();
     }
-    if (*on_failure_) (*on_failure_)(index);
+    if (round.on_failure) round.on_failure(index);
   }
 }
 
-void RankThreads::AwaitRoundAfter(std::uint64_t round) {
+RankThreads::Round* RankThreads::AwaitRound(std::uint64_t number) {
+  const auto is_due = [&] { return count_ > number || stopping_; };
   // Staying awake between two tokens keeps each rank on its own core.
   constexpr auto kPatience = std::chrono::milliseconds(1);
   const auto deadline = std::chrono::steady_clock::now() + kPatience;
-  while (std::chrono::steady_clock::now() < deadline) {
-    if (round_ != round) return;
-    std::this_thread::yield();
-  }
+  while (!is_due() && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
   std::unique_lock lock(mutex_);
-  posted_.wait(lock, [&] { return round_ != round; });
+  posted_.wait(lock, is_due);
+  return count_ > number ? &rounds_[rounds_.size() - (count_ - number)] : nullptr;
 }
 
 void RankThreads::Stop() {
   {
     const std::scoped_lock lock(mutex_);
-    job_ = nullptr;
-    ++round_;
+    stopping_ = true;
   }
   posted_.notify_all();
   for (std::thread& thread : threads_) thread.join();

@@ -22,6 +22,8 @@ struct ModelTraits {
   SideKind side = {};
   // A longer text has other logits from its first token on. 0 if none has.
   std::size_t short_context = 0;
+  // That many steps can run at once, each in other layers.
+  std::size_t stages = 1;
 };
 
 // How many blocks the devices' memory would hold.
@@ -54,8 +56,17 @@ class Runner {
   virtual std::size_t Grow(CachePart part, std::size_t blocks, Need need) = 0;
   virtual Error shortage() const = 0;
 
-  // The result lasts until the next step.
-  virtual Drawn Run(const Step& step) = 0;
+  // A step sees all that earlier ones have written, finished or not. What it points to may change
+  // once it has started, but for the places of its logits.
+  virtual void Start(const Step& step) = 0;
+  // Of the oldest step that has started. Its outputs may have lost their `logits` since. The result
+  // lasts until the next call of either.
+  virtual Drawn Finish(const Step& step) = 0;
+
+  Drawn Run(const Step& step) {
+    Start(step);
+    return Finish(step);
+  }
 };
 
 }  // namespace infini::llm

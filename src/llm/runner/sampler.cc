@@ -92,6 +92,33 @@ Settings::Settings(std::span<const Output> outputs, std::size_t vocabulary) : ro
 
 }  // namespace
 
+DrawnLayout::DrawnLayout(std::span<const Output> outputs) {
+  for (const Output& output : outputs) {
+    if (output.sampling) rows = outputs.size();
+    scores = scores || output.logprobs;
+    top = std::max(top, output.logprobs.value_or(0));
+  }
+}
+
+std::size_t DrawnLayout::Offset(std::size_t array) const {
+  const std::size_t both = scores ? 2 : 1;
+  const std::array<std::size_t, kEnd + 1> before = {0, 1, both, both + top, both + 2 * top};
+  return kHeader + 4 * rows * before[array];
+}
+
+std::size_t DrawnLayout::size() const { return Offset(kEnd); }
+
+Drawn DrawnLayout::Read(const std::byte* bytes) const {
+  const auto read = [&]<typename T>(Array array, T /*element*/) {
+    return std::span(reinterpret_cast<const T*>(bytes + Offset(array)),
+                     (Offset(array + 1) - Offset(array)) / sizeof(T));
+  };
+  Drawn drawn = {read(kTokens, Token{}), read(kLogprobs, 0.0F), read(kTopTokens, Token{}),
+                 read(kTopLogprobs, 0.0F)};
+  std::memcpy(&drawn.seconds, bytes, sizeof(drawn.seconds));
+  return drawn;
+}
+
 Sampler::Sampler(const Queue& queue) : queue_(queue) {
   constexpr std::size_t kSize = kHeader + kMostStepTokens * 2 * (1 + kMostTopLogprobs) * 4;
   on_device_.Reserve(kSize);
@@ -99,31 +126,20 @@ Sampler::Sampler(const Queue& queue) : queue_(queue) {
 }
 
 bool Sampler::Start(std::span<const Output> outputs) {
-  const bool draws =
-      std::ranges::any_of(outputs, [](const Output& each) { return each.sampling.has_value(); });
-  outputs_ = draws ? outputs : std::span<const Output>();
-  scores_ = false;
-  top_ = 0;
-  for (const Output& output : outputs_) {
-    scores_ = scores_ || output.logprobs;
-    top_ = std::max(top_, output.logprobs.value_or(0));
-  }
-  return draws;
-}
-
-std::size_t Sampler::Offset(std::size_t array) const {
-  const std::size_t both = scores_ ? 2 : 1;
-  const std::array<std::size_t, kEnd + 1> before = {0, 1, both, both + top_, both + 2 * top_};
-  return kHeader + 4 * outputs_.size() * before[array];
+  outputs_ = outputs;
+  layout_ = DrawnLayout(outputs);
+  return layout_.rows > 0;
 }
 
 void Sampler::QueueDraws(const Tensor& logits, std::size_t first) const {
   const std::size_t rows = logits.size(0);
   const auto result = [&](Array array, DataType dtype) -> std::optional<Tensor> {
-    if (Offset(array) == Offset(array + 1)) return std::nullopt;
+    const std::size_t offset = layout_.Offset(array);
+    if (offset == layout_.Offset(array + 1)) return std::nullopt;
     const bool is_top = array >= kTopTokens;
-    return Tensor(on_device_.data() + Offset(array) + 4 * first * (is_top ? top_ : 1),
-                  is_top ? Tensor::Shape{rows, top_} : Tensor::Shape{rows}, dtype, queue_.device());
+    return Tensor(on_device_.data() + offset + 4 * first * (is_top ? layout_.top : 1),
+                  is_top ? Tensor::Shape{rows, layout_.top} : Tensor::Shape{rows}, dtype,
+                  queue_.device());
   };
   const Settings s(outputs_.subspan(first, rows), logits.size(1));
   queue_.Run<ops::Sample>(
@@ -140,24 +156,11 @@ void Sampler::QueueDraws(const Tensor& logits, std::size_t first) const {
 }
 
 void Sampler::QueueDownload() const {
-  queue_.Download(on_host_.data() + kHeader, on_device_.data() + kHeader, Offset(kEnd) - kHeader);
+  queue_.Download(on_host_.data() + kHeader, on_device_.data() + kHeader, layout_.size() - kHeader);
 }
-
-std::span<std::byte> Sampler::bytes() const { return {on_host_.data(), Offset(kEnd)}; }
 
 void Sampler::set_seconds(double seconds) {
   std::memcpy(on_host_.data(), &seconds, sizeof(seconds));
-}
-
-Drawn Sampler::Read() const {
-  const auto read = [&]<typename T>(Array array, T /*element*/) {
-    return std::span(reinterpret_cast<const T*>(on_host_.data() + Offset(array)),
-                     (Offset(array + 1) - Offset(array)) / sizeof(T));
-  };
-  Drawn drawn = {read(kTokens, Token{}), read(kLogprobs, 0.0F), read(kTopTokens, Token{}),
-                 read(kTopLogprobs, 0.0F)};
-  std::memcpy(&drawn.seconds, on_host_.data(), sizeof(drawn.seconds));
-  return drawn;
 }
 
 }  // namespace infini::llm

@@ -96,7 +96,7 @@ struct Step {
   std::size_t tokens = 0;
 };
 
-// A step's results, with a row for each output. Every process of a job gets those of its first.
+// A step's results, with a row for each output. Every process of a job gets the same.
 struct Drawn {
   // `kNoToken` where the logits hold NaN or +inf, or every token is banned.
   Tokens tokens;

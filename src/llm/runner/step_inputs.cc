@@ -76,7 +76,7 @@ void StepUploader::StageTokens(const Step& step, StepInputs& inputs) {
   auto* positions = Place<std::uint64_t>(inputs.positions, {inputs.tokens});
   for (const Step::Part& part : step.parts) {
     for (std::size_t position = part.start; position < part.end(); ++position) {
-      *rows++ = stack_.embedding().RowOf(static_cast<std::size_t>(part.text[position]));
+      *rows++ = stack_.RowOf(static_cast<std::size_t>(part.text[position]));
       *positions++ = RotaryRowOf(part, position);
     }
   }

@@ -80,7 +80,7 @@ class SameLogits : public testing::TestWithParam<llm::WantedFormats> {
   std::size_t Below(std::size_t limit) { return random_() % limit; }
 
   llm::ModelRunner Load(std::size_t ranks) {
-    return {spec_, stored_, ops::Device(), ranks, GetParam(), [] {}};
+    return {spec_, stored_, ops::Device(), {ranks}, GetParam(), [] {}};
   }
 
  private:
