@@ -12,6 +12,7 @@ from ops.test_attention import (
     flash_attn_with_kvcache,
 )
 from ops.test_dot_product_attention import MASKS, check_attention
+from ops.test_paged_attention import check_paged
 from support.case import Case
 from support.dtypes import FLOATS
 from support.runtime_calls import TO_DEVICE, Resources, call, result
@@ -47,6 +48,16 @@ def test_aligned_heads_with_random_options(device, dtype, size):
     queries, keys, *heads = size
     check_varlen(Case(VARLEN, device, dtype, size), (1, queries), (9, keys), *heads)
     check_kvcache(Case(KVCACHE, device, dtype, size), queries, (keys, 40), *heads)
+
+
+@pytest.mark.parametrize("size", SIZES[:5], ids=name_of)
+@pytest.mark.parametrize("cache", ["bfloat16", "float16", "float32", "fp8_e4m3", "fp8_e5m2"])
+def test_each_cache_with_sinks_in_aligned_heads(device, cache, size):
+    queries, keys, key_heads, group, head_size = size
+    case = Case("paged_attention", device, "bfloat16", (size, cache))
+    sinks = case.tensor(3 * case.rng.standard_normal(key_heads * group), "float32")
+    options = {"cache": cache, "sinks": sinks, "max_queries": queries, "value_size": head_size}
+    check_paged(case, (1, queries), (9, keys), key_heads, group, head_size, **options)
 
 
 @pytest.mark.parametrize("mask_kind", MASKS)
@@ -120,7 +131,9 @@ def test_which_kernels_run(
         case.run(arguments, 0)
     kernel = on_nvidia if device == "nvidia" else elsewhere
     ran = [change[f"kernel {name}"] for name in (kernel, MERGE, "launches")]
-    assert ran == [1, splits, 1 + splits]
+    # The last block of a tile with few rows merges its splits.
+    merges = splits and (queries > 4 or kernel == TILES)
+    assert ran == [1, merges, 1 + merges]
     assert (change["mma instructions"] > 0) == (kernel == TENSOR_CORES)
 
 

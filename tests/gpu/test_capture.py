@@ -19,7 +19,7 @@ def first_slot(device, operator):
     return class_of(operator).active_implementation_indices(device)[0]
 
 
-@pytest.mark.parametrize("operator", sorted(set(PLAIN_CALLS) - {"sample", "paged_attention"}))
+@pytest.mark.parametrize("operator", PLAIN_CALLS)
 def test_a_graph_gives_the_result_of_the_call(device, operator):
     assert_replays(*plain_call(operator, device), first_slot(device, operator))
 
@@ -37,22 +37,23 @@ def test_one_earlier_call_is_enough_for_scratch_in_several_blocks(device):
     assert_replays(case, arguments)
 
 
-def test_sampling_without_a_seed_is_not_captured(device):
-    _, arguments = plain_call(SAMPLING, device)
+@pytest.mark.parametrize("operator", [SAMPLING, "sample"])
+def test_sampling_without_a_seed_is_not_captured(device, operator):
+    _, arguments = plain_call(operator, device)
     upload = Upload(arguments | {"seed": None}, device)
     with Resources() as resources:
         stream = resources.stream()
         with capturing(stream, resources), pytest.raises(NotImplementedError, match="fresh seed"):
-            getattr(infini.ops, SAMPLING)(**upload.arguments, stream=stream)
+            getattr(infini.ops, operator)(**upload.arguments, stream=stream)
 
 
-@pytest.mark.parametrize("operator", ["sample", "paged_attention"])
-def test_a_call_that_reads_on_the_host_is_not_captured(device, operator):
+@pytest.mark.parametrize("operator", ["causal_conv1d", "gated_delta_rule", "paged_attention"])
+def test_a_call_whose_lengths_are_on_the_host_is_not_captured(device, operator):
     upload = Upload(plain_call(operator, device)[1], device)
     with Resources() as resources:
         stream = resources.stream()
-        with capturing(stream, resources), pytest.raises(NotImplementedError, match="on the host"):
-            getattr(infini.ops, operator)(**upload.arguments, stream=stream)
+        with capturing(stream, resources), pytest.raises(NotImplementedError, match="on the dev"):
+            getattr(infini.ops, operator)(**upload.arguments, stream=stream, implementation_index=0)
 
 
 def test_threads_that_end_pass_their_blas_handles_on(device, standin):

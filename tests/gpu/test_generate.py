@@ -133,10 +133,28 @@ def test_the_cpu_s_formats_are_refused(folder, device, option):
 def test_the_command_runs_in_native_slots(folder, device):
     devices_of(device, RANKS)
     slots = traced_generation(folder, device, "Hello" * 5, 10)
-    assert {"FlashAttnVarlenFunc", "FlashAttnWithKvcache", "Linear", "PrimitiveDraw"} < set(slots)
-    for name in ("Sample", "PackWeight", "PackedLinear", "PackedEmbedding", "PagedAttention"):
+    assert {"PagedAttention", "RotateAndCache", "Sample"} < set(slots)
+    for name in ("PackWeight", "PackedLinear", "PackedEmbedding"):
         assert slots.pop(name) == {7}
     assert slots == {name: {0} for name in slots}
+
+
+@pytest.mark.parametrize("texts", [1, 3, 9])
+def test_a_decode_step_has_at_most_nine_nodes_a_layer(standin, tmp_path, device, texts):
+    def nodes(layers):
+        shape = {"hidden_size": 64, "num_attention_heads": 4, "num_key_value_heads": 1}
+        folder = tmp_path / str(layers)
+        model = Model.load(
+            save_bf16_model(folder, num_hidden_layers=layers, head_dim=64, **shape), device
+        )
+        # Long enough for attention to split its keys.
+        prompts = [random_tokens(140 if seed == 0 else 5, seed) for seed in range(texts)]
+        with standin.counting() as change:
+            decode_logits(model, prompts, 3)
+        assert change["non-blocking captures"] == 1
+        return change["graph nodes"]
+
+    assert 0 < nodes(2) - nodes(1) <= 9
 
 
 @pytest.mark.parametrize("temperature", [0, 1])

@@ -18,6 +18,7 @@ INDEXED = {
     "packed_embedding": ("input", 1, ["packed"]),
     "rotary_embedding": ("positions", 1, ["cos_sin_cache"]),
     "reshape_and_cache_flash": ("slot_mapping", 4, ["key_cache", "value_cache"]),
+    "rotate_and_cache": ("slot_mapping", 4, ["key_cache", "value_cache"]),
     "paged_attention": ("block_table", 1, ["k_cache", "v_cache"]),
     "flash_attn_varlen_func": ("block_table", 1, ["k", "v"]),
     "flash_attn_with_kvcache": ("block_table", 1, ["k_cache", "v_cache"]),

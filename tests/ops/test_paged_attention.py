@@ -40,11 +40,11 @@ def roundings(a):
     if a.may_round and a.dtypes["k_cache"] in ("bfloat16", "uint8") and a.device == "cpu":
         # A weight is rounded, and so may be each term of the total that divides it.
         return 2.0**-8, (2.0**-7, 0)
-    head_size = a.q.shape[2]
-    if a.sinks is not None or a.dtypes["k_cache"] != a.dtype or a.out.shape[2] != head_size:
+    if a.dtypes["k_cache"] != a.dtype:
         return EPSILON, (0, 0)
-    most = max(a.max_queries or 0, np.diff(a.query_bounds).max())
-    return 0, weight_rounding(a, most * a.q.shape[1] // a.k_cache.shape[2], head_size)
+    rows = (a.max_queries or len(a.q)) * a.q.shape[1] // a.k_cache.shape[2]
+    is_plain = a.sinks is None and a.out.shape[2] == a.q.shape[2]
+    return 0 if is_plain else EPSILON, weight_rounding(a, rows, a.q.shape[2], a.out.shape[2])
 
 
 def attend_one(a, b):

@@ -10,6 +10,8 @@ namespace infini::gpu::attention {
 namespace {
 
 constexpr int kMostSplits = 128;
+constexpr int kMostSplitsMergedInPlace = 64;
+static_assert(kMostSplitsMergedInPlace <= Arrivals::kMostBlocks);
 constexpr int kMergeThreads = kMostSplits;
 constexpr int kMergeColumns = 32;
 
@@ -48,7 +50,8 @@ __global__ void __launch_bounds__(kMergeThreads) MergeAttentionSplits(Problem p,
   for (int part = 1; part < kParts; ++part) sum += sums[part * kMergeColumns + thread];
   const int token = index / p.heads;
   const Row row{token % p.tokens, index % p.heads, 0};
-  if (column < p.value_size) StoreOutput(p, token / p.tokens, row, column, sum, weight);
+  const float divisor = DivisorOf(p, row, peak, weight);
+  if (column < p.value_size) StoreOutput(p, token / p.tokens, row, column, sum, divisor);
   if (column == 0) StoreLogSumExp(p, token / p.tokens, row, peak, weight);
 }
 
@@ -120,8 +123,9 @@ Plan MakePlan(const Problem& p, const Tiling& tiling, int multiprocessors) {
   const Index keys = std::min<Index>(p.most_keys, Index{p.left} + p.right + p.most_queries);
   const Index wanted = Index{multiprocessors} * tiling.blocks_per_multiprocessor /
                        (slots * p.key_heads * plan.column_blocks);
-  plan.splits = static_cast<int>(
-      std::clamp<Index>(std::min(wanted, keys / tiling.least_keys), 1, kMostSplits));
+  const Index most = tiling.merges ? kMostSplitsMergedInPlace : kMostSplits;
+  plan.splits =
+      static_cast<int>(std::clamp<Index>(std::min(wanted, keys / tiling.least_keys), 1, most));
   return plan;
 }
 
@@ -144,10 +148,11 @@ void Run(Kernel kernel, const Tiling& tiling, const Problem& p, rt::Launch& laun
   if (plan.splits > 1) {
     plan.partial_weights = launch.Scratch<float>(rows * plan.splits * 2);
     plan.partial_values = launch.Scratch<float>(rows * plan.splits * p.value_size);
+    if (tiling.merges) plan.arrivals = launch.Scratch<Arrivals>(Index{plan.slots} * p.key_heads);
   }
   LaunchBlocks(kernel, Index{plan.slots} * plan.splits * plan.column_blocks * p.key_heads,
                tiling.threads, tiling.shared_bytes, p, plan, launch);
-  if (plan.splits == 1) return;
+  if (plan.splits == 1 || tiling.merges) return;
   plan.column_blocks = std::max((p.value_size + kMergeColumns - 1) / kMergeColumns, 1);
   LaunchBlocks(MergeAttentionSplits, rows * plan.column_blocks, kMergeThreads, 0, p, plan, launch);
 }

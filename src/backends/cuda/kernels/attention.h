@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "backends/cuda/kernels/arrivals.h"
 #include "backends/cuda/kernels/view.h"
 
 namespace infini::gpu::attention {
@@ -37,6 +38,13 @@ struct Problem {
   // An entry is a block of the cache.
   Heads k;
   Heads v;
+  // uint8 for fp8, whose scales have a row for each key head.
+  DataType cache_dtype;
+  bool is_e5m2 = false;
+  Table<float> k_scales;
+  Table<float> v_scales;
+  // A row is a head.
+  Table<float> sinks;
   // An element is a key.
   Heads mask;
   DataType mask_dtype;
@@ -52,7 +60,7 @@ struct Problem {
   Divisor group;
   int head_size = 0;
   int value_size = 0;
-  // Whether all rows of `q`, `k`, `v` and `out` are dense, 16-byte aligned multiples of 8 elements.
+  // Whether all rows of `q`, `k`, `v` and `out` are dense, aligned multiples of 8 elements.
   bool vectorized = false;
 
   // Prefix sums, for packed sequences.
@@ -117,6 +125,8 @@ struct Plan {
   // the score that the weights are relative to, and their sum.
   float* partial_values = nullptr;
   float* partial_weights = nullptr;
+  // `[slots, key heads]`, if the last split of a tile merges them all. Else another kernel does.
+  Arrivals* arrivals = nullptr;
 };
 
 void Attend(const Problem& problem, rt::Launch& launch);

@@ -23,6 +23,10 @@ GPU_INLINE int Read(const Integers& integers, int row, int absent) {
   return integers.data == nullptr ? absent : integers.data[row * integers.row];
 }
 
+GPU_INLINE float ScaleOf(const Table<float>& scales, int key_head) {
+  return scales.data == nullptr ? 1 : scales.data[key_head * scales.row];
+}
+
 // The block that holds a place in a sequence's cache, unclamped.
 GPU_INLINE int BlockOf(const Problem& p, int sequence, int cache_row, int place) {
   const Integers& table = p.block_table;
@@ -204,10 +208,19 @@ GPU_INLINE Index PartialOf(const Problem& p, const Plan& plan, const Work& work,
   return Index{(work.entry * p.tokens + row.token) * p.heads + row.head} * plan.splits + work.split;
 }
 
+// What divides a row's weighted sums, given the sum of all its keys' weights relative to `peak`.
+// It is 0 for a row with no key.
+GPU_INLINE float DivisorOf(const Problem& p, const Row& row, float peak, float weight) {
+  if (weight == 0) return 0;
+  if (p.sinks.data != nullptr) weight += Exp(p.sinks.data[row.head * p.sinks.row] - peak);
+  if (p.v_scales.data == nullptr) return weight;
+  return weight / ScaleOf(p.v_scales, p.group.DivideNarrow(row.head));
+}
+
 GPU_INLINE void StoreOutput(const Problem& p, int entry, const Row& row, int column, float sum,
-                            float weight) {
+                            float divisor) {
   StoreFloat(At(p.out, entry, row.token, row.head) + column * p.out.element, p.dtype, 0,
-             weight == 0 ? 0 : sum / weight);
+             divisor == 0 ? 0 : sum / divisor);
 }
 
 GPU_INLINE void StoreLogSumExp(const Problem& p, int entry, const Row& row, float peak,
@@ -219,8 +232,8 @@ GPU_INLINE void StoreLogSumExp(const Problem& p, int entry, const Row& row, floa
 
 // Takes one column of a row's weighted sum of values.
 GPU_INLINE void FinishColumn(const Problem& p, const Plan& plan, const Work& work, const Row& row,
-                             int column, float sum, float weight) {
-  if (plan.splits == 1) return StoreOutput(p, work.entry, row, column, sum, weight);
+                             int column, float sum, float divisor) {
+  if (plan.splits == 1) return StoreOutput(p, work.entry, row, column, sum, divisor);
   plan.partial_values[PartialOf(p, plan, work, row) * p.value_size + column] = sum;
 }
 
@@ -231,6 +244,39 @@ GPU_INLINE void FinishRow(const Problem& p, const Plan& plan, const Work& work, 
   float* partial = plan.partial_weights + 2 * PartialOf(p, plan, work, row);
   partial[0] = peak;
   partial[1] = weight;
+}
+
+// Every thread calls it after `FinishRow`. A thread takes four columns of a row at a time.
+GPU_INLINE void MergeIfLast(const Problem& p, const Plan& plan, const Work& work) {
+  if (plan.arrivals == nullptr || work.rows <= 0) return;
+  const unsigned slot = (plan.first_block + blockIdx.x) / p.key_heads / plan.splits;
+  if (!plan.arrivals[slot * p.key_heads + work.key_head].IsLast(plan.splits)) return;
+  const int quads = p.value_size / 4;
+  for (int i = threadIdx.x; i < work.rows * quads; i += blockDim.x) {
+    const Row row = work.RowAt(p, i / quads);
+    const int column = i % quads * 4;
+    const Index first = PartialOf(p, plan, work, row) - work.split;
+    const float* weights = plan.partial_weights + 2 * first;
+    const float* values = plan.partial_values + first * p.value_size + column;
+    float peak = -kInfinity;
+#pragma unroll 8
+    for (int split = 0; split < plan.splits; ++split) peak = fmaxf(peak, weights[2 * split]);
+    float weight = 0;
+    float sums[4] = {};
+#pragma unroll 8
+    for (int split = 0; split < plan.splits; ++split) {
+      const auto own = LoadPack<2>(weights + 2 * split);
+      const float factor = own[1] == 0 ? 0 : Exp(own[0] - ReferenceOf(peak));
+      const auto quad = factor == 0 ? Pack<float>{} : LoadPack(values + split * p.value_size);
+      weight += factor * own[1];
+#pragma unroll
+      for (int j = 0; j < 4; ++j) sums[j] += factor * quad[j];
+    }
+    const float divisor = DivisorOf(p, row, peak, weight);
+#pragma unroll
+    for (int j = 0; j < 4; ++j) StoreOutput(p, work.entry, row, column + j, sums[j], divisor);
+    if (column == 0) StoreLogSumExp(p, work.entry, row, peak, weight);
+  }
 }
 
 // Deals with a block that has no rows, or an empty split: the merge then reads none of its values.
@@ -253,6 +299,8 @@ struct Tiling {
   int blocks_per_multiprocessor;
   int column_blocks = 1;
   std::size_t shared_bytes = 0;
+  // Whether the kernel ends in `MergeIfLast`, which pays while one block can merge a tile quickly.
+  bool merges = false;
 };
 
 // Plans, runs the kernel and merges its splits. The grids and the scratch memory depend on shapes

@@ -5,6 +5,7 @@
 // teams share the same keys, so that a block reads each from memory once.
 
 #include "backends/cuda/kernels/attention_blocks.h"
+#include "backends/cuda/kernels/fp8.h"
 
 namespace infini::gpu::attention {
 namespace {
@@ -19,18 +20,13 @@ constexpr int kMostRows = kTeamRows * kBlockThreads / kLargestTeam;
 // A lane's elements of one head, as loaded.
 template <typename T>
 struct Slice {
-  Pack<T> packs[kLaneElements / kPackSize<T>];
+  Pack<T, kLaneElements> pack;
 
   GPU_INLINE void Load(const char* head, int first, bool exists) {
-#pragma unroll
-    for (int i = 0; i < kLaneElements / kPackSize<T>; ++i) {
-      const T* from = reinterpret_cast<const T*>(head) + first + i * kPackSize<T>;
-      packs[i] = exists ? LoadPack(from) : Pack<T>{};
-    }
+    const T* from = reinterpret_cast<const T*>(head) + first;
+    pack = exists ? LoadPack<kLaneElements>(from) : Pack<T, kLaneElements>{};
   }
-  GPU_INLINE float operator[](int i) const {
-    return ToFloat(packs[i / kPackSize<T>][i % kPackSize<T>]);
-  }
+  GPU_INLINE float operator[](int i) const { return ToFloat(pack[i]); }
 };
 
 // One row's running softmax, and a lane's columns of its weighted sum.
@@ -92,7 +88,7 @@ GPU_INLINE void FinishBlock(const Problem& p, const Plan& plan, const Work& work
       sum += factor * sums[slot * width + column];
     }
     const Row row = work.RowAt(p, r);
-    FinishColumn(p, plan, work, row, column, sum, weight);
+    FinishColumn(p, plan, work, row, column, sum, DivisorOf(p, row, peak, weight));
     if (column == 0) FinishRow(p, plan, work, row, peak, weight);
   }
 }
@@ -110,13 +106,11 @@ GPU_INLINE void SumOverTeam(float (&scores)[kTeamRows][kKeys], int rows, int tea
   }
 }
 
+// `T` is the cache's type.
 template <typename T>
-__global__ void GPU_RESIDENT_BLOCKS(kBlockThreads, 3) DecodeAttention(Problem p, Plan plan) {
-  // 128 bytes of keys and values in flight per lane.
-  constexpr int kKeys = 8 / sizeof(T);
-  const Work work = FindWork(p, plan);
-  if (FinishIfIdle(p, plan, work)) return;
-
+GPU_INLINE void AttendSplit(const Problem& p, const Plan& plan, const Work& work) {
+  // Up to 128 bytes of keys and values in flight per lane.
+  constexpr int kKeys = sizeof(T) == 4 ? 2 : 4;
   int team_size = kSmallestTeam;
   while (team_size * kLaneElements < Max(p.head_size, p.value_size)) team_size *= 2;
   const int team = static_cast<int>(threadIdx.x) / team_size;
@@ -136,14 +130,16 @@ __global__ void GPU_RESIDENT_BLOCKS(kBlockThreads, 3) DecodeAttention(Problem p,
   };
   if (work.begin < work.end) look_up(work.begin + own_keys);
 
-  float q[kTeamRows][kLaneElements];
+  float q[kTeamRows][kLaneElements] = {};
 #pragma unroll
   for (int r = 0; r < kTeamRows; ++r) {
     const Row row = work.RowAt(p, first_row + r);
-    Slice<T> slice;
-    slice.Load(At(p.q, work.entry, row.token, row.head), first_column, first_column < p.head_size);
+    if (first_column >= p.head_size) break;
+    LoadFloats(At(p.q, work.entry, row.token, row.head), p.dtype, first_column, q[r]);
+    if constexpr (sizeof(T) == 1) {
 #pragma unroll
-    for (int i = 0; i < kLaneElements; ++i) q[r][i] = slice[i];
+      for (float& element : q[r]) element *= ScaleOf(p.k_scales, work.key_head);
+    }
   }
 
   // Only the rarer steps need these, so they stay out of registers.
@@ -209,6 +205,19 @@ __global__ void GPU_RESIDENT_BLOCKS(kBlockThreads, 3) DecodeAttention(Problem p,
   FinishBlock(p, plan, work, running, team_size);
 }
 
+template <typename T>
+__global__ void GPU_RESIDENT_BLOCKS(kBlockThreads, 3) DecodeAttention(Problem p, Plan plan) {
+  const Work work = FindWork(p, plan);
+  if (!FinishIfIdle(p, plan, work)) AttendSplit<T>(p, plan, work);
+  MergeIfLast(p, plan, work);
+}
+
+Kernel KernelFor(const Problem& p) {
+  if (!IsFloat(p.cache_dtype)) return p.is_e5m2 ? DecodeAttention<E5M2> : DecodeAttention<E4M3>;
+  return VisitFloat(p.cache_dtype,
+                    [](auto zero) -> Kernel { return DecodeAttention<decltype(zero)>; });
+}
+
 }  // namespace
 
 bool AttendFewRows(const Problem& p, rt::Launch& launch) {
@@ -218,7 +227,8 @@ bool AttendFewRows(const Problem& p, rt::Launch& launch) {
   // Several waves of blocks, so that the last, partial one costs little.
   Tiling tiling{kTeamRows, kBlockThreads, kSplitGrain, /*blocks_per_multiprocessor=*/24};
   while (tiling.rows < Min(rows, kMostRows)) tiling.rows *= 2;
-  VisitFloat(p.dtype, [&](auto zero) { Run(DecodeAttention<decltype(zero)>, tiling, p, launch); });
+  tiling.merges = true;
+  Run(KernelFor(p), tiling, p, launch);
   return true;
 }
 

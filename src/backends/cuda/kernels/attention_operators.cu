@@ -1,4 +1,4 @@
-// The three attention operators, reduced to `attention::Problem`s.
+// The four attention operators, reduced to `attention::Problem`s.
 
 #include <algorithm>
 #include <cmath>
@@ -10,6 +10,7 @@
 #include "backends/cuda/registration.h"
 #include "ops/args/flash_attn_varlen_func.h"
 #include "ops/args/flash_attn_with_kvcache.h"
+#include "ops/args/paged_attention.h"
 #include "ops/args/scaled_dot_product_attention.h"
 #include "ops/kernel.h"
 #include "ops/kv_lengths.h"
@@ -22,6 +23,7 @@ namespace {
 using rt::Unsqueeze;
 using VarlenArgs = ops::FlashAttnVarlenFuncArgs;
 using KvcacheArgs = ops::FlashAttnWithKvcacheArgs;
+using PagedArgs = ops::PagedAttentionArgs;
 using DotProductArgs = ops::ScaledDotProductAttentionArgs;
 
 constexpr const char* kDropout = "takes only a dropout_p of 0";
@@ -46,11 +48,18 @@ Integers IntegersOf(const std::optional<Tensor>& tensor, rt::Launch& launch) {
           integers.stride(-1)};
 }
 
+// A vector as one column. A single element stands for every row.
+Table<float> ColumnOf(const std::optional<Tensor>& vector) {
+  if (!vector) return {};
+  return {static_cast<const float*>(vector->data()), vector->numel() > 1 ? vector->stride(0) : 0};
+}
+
 bool IsVectorized(const Tensor& tensor) {
   const Heads heads = HeadsOf(tensor);
   const auto address = reinterpret_cast<std::intptr_t>(heads.data);
+  const Index alignment = tensor.element_size() == 1 ? 8 : 16;
   return tensor.size(-1) > 0 && tensor.size(-1) % 8 == 0 && tensor.stride(-1) == 1 &&
-         (address | heads.entry | heads.token | heads.head) % 16 == 0;
+         (address | heads.entry | heads.token | heads.head) % alignment == 0;
 }
 
 // The tensors are `[entries, tokens, heads, elements]`.
@@ -58,6 +67,7 @@ Problem ProblemOf(const Tensor& q, const Tensor& k, const Tensor& v, const Tenso
                   std::optional<double> scale) {
   Problem problem{};
   problem.dtype = q.dtype();
+  problem.cache_dtype = k.dtype();
   problem.q = HeadsOf(q);
   problem.k = HeadsOf(k);
   problem.v = HeadsOf(v);
@@ -76,18 +86,27 @@ Problem ProblemOf(const Tensor& q, const Tensor& k, const Tensor& v, const Tenso
   return problem;
 }
 
-// What both FlashAttention operators take in the same way.
+// What the operators with a block table take in the same way.
+template <typename Args>
+void SetTableAndCap(Problem& problem, const Args& args, const Tensor& k, rt::Launch& launch) {
+  if (const std::optional<Tensor> table = args.block_table) {
+    problem.block_table = IntegersOf(table, launch);
+    problem.block_size = Divisor(Size(k, 1));
+    problem.capacity = Bounded(ops::CacheCapacity(k, table));
+  }
+  if (problem.blocks == 0) problem.capacity = 0;
+  problem.key_end = problem.most_keys = problem.capacity;
+  problem.softcap = static_cast<float>(args.softcap);
+  problem.inverse_softcap = args.softcap > 0 ? static_cast<float>(1 / args.softcap) : 0;
+}
+
+int Reach(Index side) { return side < 0 ? kLongest : Bounded(side); }
+
 template <typename Args>
 Problem FlashProblemOf(const Args& args, const Tensor& q, const Tensor& k, const Tensor& v,
                        const Tensor& out, rt::Launch& launch) {
   Problem problem = ProblemOf(q, k, v, out, args.softmax_scale);
-  if (args.block_table) {
-    problem.block_table = IntegersOf(args.block_table, launch);
-    problem.block_size = Divisor(Size(k, 1));
-    problem.capacity = Bounded(ops::CacheCapacity(k, args.block_table));
-  }
-  if (problem.blocks == 0) problem.capacity = 0;
-  problem.key_end = problem.most_keys = problem.capacity;
+  SetTableAndCap(problem, args, k, launch);
   if (const auto& slopes = args.alibi_slopes) {
     problem.slopes = {static_cast<const float*>(slopes->data()),
                       slopes->ndim() == 2 ? slopes->stride(0) : 0, slopes->stride(-1)};
@@ -95,11 +114,8 @@ Problem FlashProblemOf(const Args& args, const Tensor& q, const Tensor& k, const
   if (args.softmax_lse) {
     problem.log_sum_exp = HeadsOf(Unsqueeze(rt::Transpose(*args.softmax_lse, -1, -2), -1));
   }
-  const auto reach = [](Index side) { return side < 0 ? kLongest : Bounded(side); };
-  problem.softcap = static_cast<float>(args.softcap);
-  problem.inverse_softcap = args.softcap > 0 ? static_cast<float>(1 / args.softcap) : 0;
-  problem.left = reach(args.window_size[0]);
-  problem.right = args.causal ? 0 : reach(args.window_size[1]);
+  problem.left = Reach(args.window_size[0]);
+  problem.right = args.causal ? 0 : Reach(args.window_size[1]);
   return problem;
 }
 
@@ -175,6 +191,35 @@ void WithKvcache(const KvcacheArgs& args, rt::Launch& launch) {
       appendage.queries_rotate_in_turn = ops::QueriesRotateInTurn(args);
     }
     Append(problem, appendage, launch);
+  }
+  Attend(problem, launch);
+}
+
+const char* DeclinesPaged(const PagedArgs& args, const rt::Launch& launch) {
+  const Index capacity = ops::CacheCapacity(args.k_cache, args.block_table);
+  const Index spare_tiles = Count(args.query_bounds) * Size(args.q, 1);
+  if (const char* reason = DeclinesSize(args.out, args.k_cache, capacity, spare_tiles)) {
+    return reason;
+  }
+  return DeclinesCapture(IsOnHost(args.query_bounds) || IsOnHost(args.key_counts), launch);
+}
+
+void Paged(const PagedArgs& args, rt::Launch& launch) {
+  Problem problem = ProblemOf(Unsqueeze(args.q, 0), args.k_cache, args.v_cache,
+                              Unsqueeze(args.out, 0), args.scale);
+  SetTableAndCap(problem, args, args.k_cache, launch);
+  problem.sequences = Size(args.key_counts, 0);
+  problem.query_bounds = IntegersOf(args.query_bounds, launch);
+  problem.key_ends = IntegersOf(args.key_counts, launch);
+  problem.most_queries = std::min(problem.tokens, Bounded(args.max_queries.value_or(kLongest)));
+  problem.most_keys = std::min(problem.capacity, Bounded(args.max_keys.value_or(kLongest)));
+  problem.left = Reach(ops::KeysBehind(args));
+  problem.right = 0;
+  problem.sinks = ColumnOf(args.sinks);
+  if (!IsFloat(problem.cache_dtype)) {
+    problem.is_e5m2 = args.kv_cache_dtype == "fp8_e5m2";
+    problem.k_scales = ColumnOf(args.k_scale);
+    problem.v_scales = ColumnOf(args.v_scale);
   }
   Attend(problem, launch);
 }
@@ -255,6 +300,7 @@ void DotProduct(const DotProductArgs& args, rt::Launch& launch) {
 void AddAttentionKernels(rt::Backend& backend) {
   backend.kernels.push_back(ops::MakeKernel<Varlen, DeclinesVarlen>());
   backend.kernels.push_back(ops::MakeKernel<WithKvcache, DeclinesKvcache>());
+  backend.kernels.push_back(ops::MakeKernel<Paged, DeclinesPaged>());
   backend.kernels.push_back(ops::MakeKernel<DotProduct, DeclinesDotProduct>());
 }
 

@@ -169,7 +169,7 @@ class Fragments {
         continue;
       }
       auto* to = reinterpret_cast<std::uint32_t*>(shared + RowIndex(r) * S::kPitch);
-      const float scale = 1 / weight;
+      const float scale = 1 / DivisorOf(p_, row, peaks_[r] * kLn2, weight);
 #pragma unroll
       for (int i = 0; i < S::kSize / 4; i += 2) {
         to[ColumnOf(i) / 2] =
@@ -293,12 +293,7 @@ class Fragments {
 };
 
 template <typename T, typename S>
-__global__ void __launch_bounds__(kBlockThreads) TensorCoreAttention(Problem p, Plan plan) {
-#if __CUDA_ARCH__ >= 800
-  GPU_DYNAMIC_SHARED(memory);
-  const Work& work = ShareWork(p, plan);
-  if (FinishIfIdle(p, plan, work)) return;
-  char* const shared = reinterpret_cast<char*>(memory);
+GPU_INLINE void AttendSplit(const Problem& p, const Plan& plan, const Work& work, char* shared) {
   const std::uint32_t base = ptx::SharedAddress(shared);
   const int thread = static_cast<int>(threadIdx.x);
 
@@ -349,6 +344,17 @@ __global__ void __launch_bounds__(kBlockThreads) TensorCoreAttention(Problem p, 
     if (fragments.has_rows()) fragments.MultiplyValues();
   }
   fragments.Finish(plan, shared);
+}
+
+template <typename T, typename S>
+__global__ void __launch_bounds__(kBlockThreads) TensorCoreAttention(Problem p, Plan plan) {
+#if __CUDA_ARCH__ >= 800
+  GPU_DYNAMIC_SHARED(memory);
+  const Work& work = ShareWork(p, plan);
+  if (!FinishIfIdle(p, plan, work)) {
+    AttendSplit<T, S>(p, plan, work, reinterpret_cast<char*>(memory));
+  }
+  if constexpr (S::kBands == 1) MergeIfLast(p, plan, work);
 #endif
 }
 
@@ -368,6 +374,7 @@ bool RunShape(const Problem& p, rt::Launch& launch) {
   const bool is_decode = p.most_queries * p.group.narrow() <= 16;
   Tiling tiling{S::kRows, kBlockThreads, is_decode ? 128 : 256, is_decode ? 16 : 2};
   tiling.shared_bytes = S::kBytes;
+  tiling.merges = is_decode;
   Run(kernel, tiling, p, launch);
   return true;
 }
@@ -376,7 +383,7 @@ bool RunShape(const Problem& p, rt::Launch& launch) {
 
 bool AttendOnTensorCores(const Problem& p, rt::Launch& launch) {
   const int size = Max(p.head_size, p.value_size);
-  if (p.dtype == DataType::kFloat32 || !p.vectorized || size > 256) {
+  if (p.dtype == DataType::kFloat32 || p.cache_dtype != p.dtype || !p.vectorized || size > 256) {
     return false;
   }
   if (size > 128) return RunShape<Shape<256, 1>>(p, launch);

@@ -5,6 +5,7 @@
 // those 4 scores and 8 columns.
 
 #include "backends/cuda/kernels/attention_blocks.h"
+#include "backends/cuda/kernels/fp8.h"
 #include "backends/cuda/kernels/reduce.h"
 
 namespace infini::gpu::attention {
@@ -41,22 +42,28 @@ struct Shared {
 static_assert(sizeof(Shared) + sizeof(Work) <= 28 * 1024,
               "the smallest devices have 28 KiB a block");
 
+GPU_INLINE float LoadElement(const Problem& p, DataType dtype, const char* from) {
+  if (IsFloat(dtype)) return LoadFloat(from, dtype, 0);
+  const auto code = static_cast<std::uint8_t>(*from);
+  return p.is_e5m2 ? ToFloat(E5M2{code}) : ToFloat(E4M3{code});
+}
+
 // Eight elements of a row from `first`, with zeros from `size` on.
-GPU_INLINE void Stage(const Problem& p, const char* row, Index stride, int first, int size,
+GPU_INLINE void Stage(const Problem& p, DataType dtype, const char* row, Index stride, int first, int size,
                       Quad* to) {
   const char* from = row + first * stride;
-  if (first >= size || !p.vectorized) {
+  if (first >= size || !p.vectorized || !IsFloat(dtype)) {
     to[0] = to[1] = Quad{};
 #pragma unroll 1
     for (int i = 0; i < Min(size - first, 8); ++i) {
-      to[i / 4][i % 4] = LoadFloat(from + i * stride, p.dtype, 0);
+      to[i / 4][i % 4] = LoadElement(p, dtype, from + i * stride);
     }
-  } else if (p.dtype == DataType::kFloat32) {
+  } else if (dtype == DataType::kFloat32) {
     to[0] = LoadPack<4>(reinterpret_cast<const float*>(from));
     to[1] = LoadPack<4>(reinterpret_cast<const float*>(from) + 4);
   } else {
     float x[8];
-    if (p.dtype == DataType::kFloat16) {
+    if (dtype == DataType::kFloat16) {
       LoadFloats(reinterpret_cast<const Half*>(from), x);
     } else {
       LoadFloats(reinterpret_cast<const BFloat16*>(from), x);
@@ -81,8 +88,8 @@ class Part {
     const char* query = At(p_.q, work_.entry, shared_.rows[row].token, shared_.rows[row].head);
     for (int depth = 0; depth < p_.head_size; depth += kDepth) {
       const int first = depth + quad * 4;
-      Stage(p_, query, p_.q.element, first, p_.head_size, &factors.q[row][quad]);
-      Stage(p_, shared_.k_rows[row], p_.k.element, first, p_.head_size, &factors.k[row][quad]);
+      Stage(p_, p_.dtype, query, p_.q.element, first, p_.head_size, &factors.q[row][quad]);
+      Stage(p_, p_.cache_dtype, shared_.k_rows[row], p_.k.element, first, p_.head_size, &factors.k[row][quad]);
       __syncthreads();
       const int quads = has_rows() ? (Min(p_.head_size - depth, kDepth) + 3) / 4 : 0;
 #pragma unroll 2
@@ -102,6 +109,7 @@ class Part {
   }
 
   GPU_INLINE void Weigh(int first_key) {
+    const float key_scale = ScaleOf(p_.k_scales, work_.key_head);
 #pragma unroll
     for (int r = 0; r < kOwnRows; ++r) {
       const Row row = shared_.rows[first_row_ + r];
@@ -110,7 +118,7 @@ class Part {
       for (int j = 0; j < kOwnKeys; ++j) {
         const int key = lane_ + j * kRowLanes;
         scores_[r][j] =
-            has_rows() ? Score(p_, work_, row, first_key + key, scores_[r][j]) : -kInfinity;
+            has_rows() ? Score(p_, work_, row, first_key + key, scores_[r][j] * key_scale) : -kInfinity;
         if (scores_[r][j] != -kInfinity) shared_.is_seen[key] = true;
         peak = fmaxf(peak, scores_[r][j]);
       }
@@ -137,7 +145,7 @@ class Part {
       const int staged = thread_ / kRowLanes;
       // A hidden value may be NaN, which a weight of 0 would not cancel.
       const int size = shared_.is_seen[first + staged] ? p_.value_size : 0;
-      Stage(p_, shared_.v_rows[first + staged], p_.v.element, first_column + lane_ * 8, size,
+      Stage(p_, p_.cache_dtype, shared_.v_rows[first + staged], p_.v.element, first_column + lane_ * 8, size,
             &shared_.v[staged][lane_ * 2]);
       __syncthreads();
       const int quads = has_rows() ? (Min(keys - first, kStagedValues) + 3) / 4 : 0;
@@ -162,10 +170,11 @@ class Part {
       if (first_row_ + r >= work_.rows) continue;
       const Row row = shared_.rows[first_row_ + r];
       const int first_column = work_.column_block * kColumns + lane_ * 4;
+      const float divisor = DivisorOf(p_, row, peaks_[r], weight);
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
         const int column = first_column + i / 4 * kColumns / 2 + i % 4;
-        if (column < p_.value_size) FinishColumn(p_, plan, work_, row, column, sums_[r][i], weight);
+        if (column < p_.value_size) FinishColumn(p_, plan, work_, row, column, sums_[r][i], divisor);
       }
       if (first_column == 0) FinishRow(p_, plan, work_, row, peaks_[r], weight);
     }

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
+#include <vector>
 
 #include "backends/cuda/kernels/pieces.h"
 #include "backends/cuda/kernels/staging.h"
@@ -120,28 +122,36 @@ constexpr int kLargeParcel = 3584;
 
 template <int kBytes>
 struct Parcel {
-  unsigned char bytes[kBytes];
+  std::uint32_t words[kBytes / 4];
 };
 
 template <int kBytes>
 __global__ void __launch_bounds__(kThreads)
-    Unpack(const Parcel<kBytes> parcel, int size, unsigned char* to) {
-  if (ThreadIndex() < size) to[ThreadIndex()] = parcel.bytes[ThreadIndex()];
+    Unpack(const Parcel<kBytes> parcel, int words, std::uint32_t* to) {
+  if (ThreadIndex() < words) to[ThreadIndex()] = parcel.words[ThreadIndex()];
 }
 
+// The count of `bytes` is a multiple of 4.
 template <int kBytes>
-void Send(const Tensor& from, const Tensor& to, const rt::Launch& launch) {
-  const auto size = static_cast<Index>(from.element_size());
-  const Index total = Count(from);
-  for (Index first = 0; first < total; first += kBytes / size) {
-    const Index count = Min(kBytes / size, total - first);
+void Send(const std::vector<char>& bytes, char* to, const rt::Launch& launch) {
+  for (std::size_t first = 0; first < bytes.size(); first += kBytes) {
+    const auto size = static_cast<Index>(Min<std::size_t>(kBytes, bytes.size() - first));
     Parcel<kBytes> parcel{};
-    for (Index i = 0; i < count; ++i) {
-      std::memcpy(parcel.bytes + i * size,
-                  rt::Address(from, rt::OffsetOf(from, first + i, Rank(from))), size);
-    }
-    LaunchKernel(Unpack<kBytes>, BlocksFor(count * size), launch, parcel, count * size,
-                 reinterpret_cast<unsigned char*>(rt::Address(to, first)));
+    std::memcpy(parcel.words, bytes.data() + first, size);
+    LaunchKernel(Unpack<kBytes>, BlocksFor(size / 4), launch, parcel, size / 4,
+                 reinterpret_cast<std::uint32_t*>(to + first));
+  }
+}
+
+// Densely, and padded so that the next tensor is aligned.
+void AppendElements(const Tensor& from, std::vector<char>& bytes) {
+  const auto size = static_cast<Index>(from.element_size());
+  const std::size_t start = bytes.size();
+  bytes.resize(start + RoundUp(Count(from) * size, 8));
+  const Index run = from.IsContiguous() ? Count(from) : 1;
+  for (Index i = 0; i < Count(from); i += run) {
+    std::memcpy(&bytes[start + i * size], rt::Address(from, rt::OffsetOf(from, i, Rank(from))),
+                run * size);
   }
 }
 
@@ -215,11 +225,25 @@ Tensor Dense(const Tensor& tensor, rt::Launch& launch, std::optional<DataType> d
 }
 
 Tensor OnDevice(const Tensor& tensor, rt::Launch& launch) {
-  if (tensor.device().type() != rt::Device::Type::kCpu) return tensor;
-  Tensor copy = ScratchTensor(tensor.shape(), tensor.dtype(), launch);
-  const bool is_small = tensor.numel() * tensor.element_size() <= kSmallParcel;
-  (is_small ? Send<kSmallParcel> : Send<kLargeParcel>)(tensor, copy, launch);
-  return copy;
+  std::optional<Tensor> moved = tensor;
+  MoveToDevice({&moved}, launch);
+  return moved.value_or(tensor);
+}
+
+void MoveToDevice(std::initializer_list<std::optional<Tensor>*> tensors, rt::Launch& launch) {
+  std::vector<char> bytes;
+  std::vector<std::pair<Tensor*, std::size_t>> starts;
+  for (std::optional<Tensor>* each : tensors) {
+    if (!*each || (*each)->device().type() != rt::Device::Type::kCpu) continue;
+    starts.emplace_back(&**each, bytes.size());
+    AppendElements(**each, bytes);
+  }
+  if (starts.empty()) return;
+  char* memory = launch.Scratch<char>(bytes.size());
+  (bytes.size() <= kSmallParcel ? Send<kSmallParcel> : Send<kLargeParcel>)(bytes, memory, launch);
+  for (const auto& [tensor, start] : starts) {
+    *tensor = Tensor(memory + start, tensor->shape(), tensor->dtype(), launch.device());
+  }
 }
 
 Output::Output(const Tensor& target, rt::Launch& launch, bool usable)

@@ -2,6 +2,7 @@
 // scratch memory, so it neither allocates nor waits.
 #pragma once
 
+#include <initializer_list>
 #include <optional>
 
 #include "backends/cuda/kernels/view.h"
@@ -20,6 +21,9 @@ Tensor Dense(const Tensor& tensor, rt::Launch& launch, std::optional<DataType> d
 // The tensor itself unless it is on the CPU; else a dense copy on the device. The values travel as
 // kernel parameters, so they are read before this returns, and a graph keeps them.
 Tensor OnDevice(const Tensor& tensor, rt::Launch& launch);
+
+// The same for each that is present, in place. They share their launches.
+void MoveToDevice(std::initializer_list<std::optional<Tensor>*> tensors, rt::Launch& launch);
 
 // Where a kernel writes a tensor: in place if that is `usable` and fits a `View`; else in dense
 // scratch memory, which `Commit` copies back.

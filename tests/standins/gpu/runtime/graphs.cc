@@ -95,6 +95,7 @@ void* EndCapture(void* stream) {
   Graph graph = {DeviceOfStream(stream), std::exchange(capture->steps, {})};
   Require(!capture->is_spoiled, kCaptureInvalidated, "a call failed during the capture");
   Require(is_joined, kCaptureUnjoined, "a stream has not rejoined the capture");
+  Count("graph nodes", std::ssize(graph.steps));
   return Graphs().Add(std::move(graph));
 }
 
