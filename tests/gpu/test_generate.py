@@ -167,6 +167,16 @@ def test_a_steady_step_is_one_graph_and_one_wait_a_rank(standin, model, runtime_
     assert steps[runtime_name("Malloc")] == steps[runtime_name("StreamBeginCapture")] == 0
 
 
+def test_no_rank_allocates_while_a_collective_waits_for_another(standin, folder, device):
+    """Each new model's first steps make BLAS handles and scratch memory, as do first logprobs."""
+    with standin.counting() as change:
+        for _ in range(6):
+            model = Model.load(folder, device, RANKS, cache_tokens=1024)
+            model.generate(random_tokens(3), max_new_tokens=4).finish()
+            model.generate(random_tokens(150), max_new_tokens=4, logprobs=2).finish()
+    assert change["allocations that could hang"] == 0
+
+
 def test_a_capture_leaves_the_null_stream_to_other_threads(standin, model):
     with standin.counting() as change:
         answer(model)

@@ -11,7 +11,7 @@ DTYPE_PAIRS = [(dtype, dtype) for dtype in FLOATS] + [("float32", dtype) for dty
 
 
 def blas_products(change):
-    return sum(count for name, count in change.items() if name.endswith("GemmStridedBatchedEx"))
+    return sum(count for name, count in change.items() if "blasGemm" in name)
 
 
 @pytest.mark.parametrize(("dtype", "weight_dtype"), DTYPE_PAIRS)
@@ -70,6 +70,16 @@ def test_a_failure_of_blas_is_an_error_that_names_the_call(device, standin):
     case, arguments = plain_call("matmul", device)
     with standin.counting() as change:
         case.run(arguments)
-    [name] = [name for name in +change if name.endswith("GemmStridedBatchedEx")]
-    with standin.failing(name, 13), pytest.raises(RuntimeError, match=r"BatchedEx failed .* 13"):
+    [name] = [name for name in +change if name.endswith("blasGemmEx")]
+    with standin.failing(name, 13), pytest.raises(RuntimeError, match=r"GemmEx failed .* 13"):
         case.run(arguments)
+    with standin.failing(name, 5 if device == "moore" else 3), pytest.raises(MemoryError):
+        case.run(arguments)
+
+
+def test_an_f16_weight_is_not_copied(device, standin):
+    case, arguments = plain_call("linear", device, "float16", (5, 64))
+    with standin.counting() as change:
+        case.run(arguments | {"bias": None})
+    # muBLAS gives its result in f32.
+    assert (change["kernel launches"], blas_products(change)) == (device == "moore", 1)

@@ -4,6 +4,7 @@ import ctypes
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -113,6 +114,22 @@ def test_a_free_follows_queued_work(standin, suffix):
         with on_device(0):
             call(f"Free{suffix}", memory, *extra)
         call("StreamSynchronize", stream)
+
+
+@pytest.mark.parametrize("mode", [0, 1, 2], ids=["global", "thread-local", "relaxed"])
+@pytest.mark.parametrize("kind", ["", "Host"])
+def test_a_free_in_another_thread_waits_for_the_end_of_a_capture(standin, kind, mode):
+    with standin.no_leaks(), Resources() as own, ThreadPoolExecutor(1) as thread:
+        stream, memory = own.stream(non_blocking=True), result(f"Malloc{kind}", SIZE)
+        graph = ctypes.c_void_p()
+        call("StreamBeginCapture", stream, mode)
+        try:
+            thread.submit(call, f"Free{kind}", memory).result()
+            with pytest.raises(CallError, match="freed already"):
+                thread.submit(call, f"Free{kind}", memory).result()
+        finally:
+            call("StreamEndCapture", stream, ctypes.byref(graph))
+        call("GraphDestroy", graph.value)
 
 
 def test_freeing_pinned_memory_waits_for_the_devices_that_used_it_and_no_other():

@@ -100,6 +100,13 @@ def test_an_error_keeps_its_kind_and_is_not_blamed_on_a_launch(standin, device, 
     assert (x.numpy() == 2).all()
 
 
+def test_a_failed_launch_names_the_architectures_and_their_setting(standin, device, prefix):
+    x = rt.Tensor(4, device=device)
+    advice = rf"built for \w+.*, which {device.upper()}_ARCH chooses"
+    with standin.failing(f"{prefix}LaunchKernel", 999), pytest.raises(RuntimeError, match=advice):
+        ops.add(x, x, x)
+
+
 @pytest.mark.parametrize("name", ["Malloc", "Memcpy", "LaunchKernel"])
 def test_python_raises_what_the_vendor_reports_and_goes_on(standin, device, prefix, name):
     def double():

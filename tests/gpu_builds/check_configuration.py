@@ -4,7 +4,7 @@ import os
 import re
 
 import pytest
-from support.gpu_builds import Build, write
+from support.gpu_builds import Build, output_of, write
 
 # The root's variable, the device file, the compiler, the headers and the libraries.
 SDKS = {
@@ -144,6 +144,29 @@ def test_an_incomplete_sdk_stops_only_a_build_that_asked_for_it(
     assert f"Left out, though detected: {option} {reason}" in machine.configure()
     assert set(machine.links()) == left
     assert f"{option} {reason}" in machine.configure(succeeds=False, **{option: "ON"})
+
+
+@pytest.mark.parametrize(("version", "package"), [(12, "cublas"), (13, "cu13")])
+def test_cublas_and_nccl_may_be_those_of_nvidia_s_wheels(machine, version, package):
+    machine.install("nvidia")
+    toolkit, wheels = machine.folder / "nvidia", machine.folder / "site/nvidia"
+    write(toolkit / "include/cuda_runtime_api.h", f"#define CUDART_VERSION  {version}040\n")
+    for absent in ("lib/libcudart.so", "lib/libcublas.so", "lib/libnccl.so", "include/nccl.h"):
+        (toolkit / absent).unlink()
+    shipped = ("cublas/lib/libcublas.so.12", "cu13/lib/libcublas.so.13", "nccl/lib/libnccl.so.2")
+    for library in (toolkit / f"lib/libcudart.so.{version}", *(wheels / x for x in shipped)):
+        write(library)
+        output_of("cc", "-shared", f"-Wl,-soname,{library.name}", "-xc", "/dev/null", "-o", library)
+    for file in (f"{package}/include/cublas_v2.h", "nccl/include/nccl.h"):
+        write(wheels / file)
+    machine.env["PYTHONPATH"] = wheels.parent
+    machine.configure()
+    links = machine.links()
+    assert f"{wheels}/{package}/lib/libcublas.so.{version}" in links["backend-nvidia"]
+    assert f"{toolkit}/lib/libcudart.so.{version}" in links["backend-nvidia"]
+    assert f"{wheels}/nccl/lib/libnccl.so.2" in links["nvidia-ccl"]
+    (blas,) = (x for x in machine.build.commands("gpu_libraries") if x.endswith("cuda/blas.cc"))
+    assert f"{toolkit}/include -isystem {wheels}/{package}/include" in blas
 
 
 def test_one_vendors_mccl_never_serves_the_other(machine):

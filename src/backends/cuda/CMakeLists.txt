@@ -44,6 +44,11 @@ function(_infini_add_gpu VENDOR)
     _infini_gpu_report_absence(WITH_${VENDOR} "${sdk_absence}")
     return()
   endif()
+  # A library from a wheel has its headers there.
+  cmake_path(SET blas_headers NORMALIZE ${blas_library}/../../include)
+  if(wheels AND EXISTS ${blas_headers})
+    list(APPEND includes ${blas_headers})
+  endif()
   list(JOIN architectures " " architectures_text)
   message(STATUS "${vendor}: ${compiler}, for ${architectures_text}")
 
@@ -52,7 +57,7 @@ function(_infini_add_gpu VENDOR)
   infini_add_loadable(backend-${vendor} ${host_sources} ${objects})
   add_dependencies(infini-backend-${vendor} ${vendor}_kernels)
   target_compile_definitions(infini-backend-${vendor} PRIVATE
-    INFINI_GPU_ARCHITECTURES="${architectures_text}"
+    INFINI_GPU_ARCHITECTURES="${architectures_text}" INFINI_GPU_ARCH_OPTION="${VENDOR}_ARCH"
     INFINI_GPU_CCL="${ccl_name}" INFINI_GPU_CCL_OPTION="${ccl_option}")
   _infini_gpu_link(infini-backend-${vendor} ${blas_library})
 

@@ -25,10 +25,9 @@ using Tensor = rt::TensorView;
 using Index = std::int64_t;
 using Handle = GPU_BLAS(Handle_t);
 
-void CheckBlas(GPU_BLAS(Status_t) status, const char* call) {
+void CheckBlas(auto status, const char* call) {
   if (status == GPU_BLAS_CONSTANT(STATUS_SUCCESS)) return;
-  Fail(status == GPU_BLAS_CONSTANT(STATUS_ALLOC_FAILED) ? Error::Kind::kOutOfMemory
-                                                        : Error::Kind::kRuntime,
+  Fail(status == GPU_BLAS_NO_MEMORY ? Error::Kind::kOutOfMemory : Error::Kind::kRuntime,
        "the BLAS call ", call, " failed with status ", static_cast<int>(status));
 }
 
@@ -152,12 +151,22 @@ void MultiplyRun(Handle handle, const Tensor& x, const Tensor& y, const Tensor& 
   const auto operation = [](bool transposes) {
     return transposes ? GPU_BLAS_CONSTANT(OP_T) : GPU_BLAS_CONSTANT(OP_N);
   };
+  const auto of_y = operation(RowPitch(y, -2, -1).has_value());
+  const auto of_x = operation(!RowPitch(x, -2, -1));
+  const auto m = static_cast<int>(out.size(-1));
+  const auto n = static_cast<int>(out.size(-2));
+  const auto k = static_cast<int>(x.size(-1));
   const auto call = [&](const auto& scale, const auto& kept, auto compute) {
-    INFINI_BLAS(GemmStridedBatchedEx, handle, operation(RowPitch(y, -2, -1).has_value()),
-                operation(!RowPitch(x, -2, -1)), static_cast<int>(out.size(-1)),
-                static_cast<int>(out.size(-2)), static_cast<int>(x.size(-1)), &scale,
-                rt::Address(y, at.y), TypeOf(y), pitch(y), run.y, rt::Address(x, at.x), TypeOf(x),
-                pitch(x), run.x, &kept, rt::Address(out, at.out), TypeOf(out), pitch(out), run.out,
+    // muBLAS's batched call is reported to be the less reliable.
+    if (run.length == 1) {
+      return INFINI_BLAS(GemmEx, handle, of_y, of_x, m, n, k, &scale, rt::Address(y, at.y),
+                         TypeOf(y), pitch(y), rt::Address(x, at.x), TypeOf(x), pitch(x), &kept,
+                         rt::Address(out, at.out), TypeOf(out), pitch(out), compute,
+                         GPU_BLAS_ALGORITHM);
+    }
+    INFINI_BLAS(GemmStridedBatchedEx, handle, of_y, of_x, m, n, k, &scale, rt::Address(y, at.y),
+                TypeOf(y), pitch(y), run.y, rt::Address(x, at.x), TypeOf(x), pitch(x), run.x, &kept,
+                rt::Address(out, at.out), TypeOf(out), pitch(out), run.out,
                 static_cast<int>(run.length), compute, GPU_BLAS_ALGORITHM);
   };
 #ifdef GPU_BLAS_IS_CUBLAS
@@ -177,10 +186,15 @@ bool HasBlasLayout(const Tensor& matrices) {
   return RowPitch(matrices, -2, -1) || RowPitch(matrices, -1, -2);
 }
 
-bool BlasMultiplies([[maybe_unused]] DataType dtype) {
-#ifndef GPU_BLAS_IS_CUBLAS
-  if (dtype == DataType::kInt8) return false;
+bool BlasMultipliesInt8() {
+#ifdef GPU_BLAS_IS_CUBLAS
+  return true;
+#else
+  return false;
 #endif
+}
+
+bool BlasRoundsTo([[maybe_unused]] DataType dtype) {
 #ifdef GPU_BLAS_SUMS_F16_IN_F16
   if (dtype == DataType::kFloat16) return false;
 #endif

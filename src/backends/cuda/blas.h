@@ -14,8 +14,11 @@ inline constexpr std::int64_t kLargestBlasSize = std::int64_t{1} << 30;
 // Whether the last two axes are a row-major or column-major matrix, and no batch runs backwards.
 bool HasBlasLayout(const rt::TensorView& matrices);
 
-// Whether products of this dtype can have exact or f32 sums.
-bool BlasMultiplies(rt::DataType dtype);
+bool BlasMultipliesInt8();
+
+// Whether factors of this float dtype can have f32 sums and a result of their own dtype. That
+// result can always be f32.
+bool BlasRoundsTo(rt::DataType dtype);
 
 // This thread's handle for the call's device, set to the call's stream.
 class Blas {

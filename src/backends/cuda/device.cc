@@ -51,6 +51,12 @@ void CheckDevice(int device) {
   }
 }
 
+// Vendors have different codes for a device that the build has no kernels for.
+void CheckLaunch() {
+  Check(GPU_API(GetLastError)(), "A launch of a kernel (built for " INFINI_GPU_ARCHITECTURES
+                                 ", which " INFINI_GPU_ARCH_OPTION " chooses)");
+}
+
 const DeviceFacts& FactsOf(int device) {
   CheckDevice(device);
   Slot& slot = TheCensus().devices[device];

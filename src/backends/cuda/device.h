@@ -24,4 +24,7 @@ const DeviceFacts& FactsOf(int device);
 // Throws unless it is one of this machine's.
 void CheckDevice(int device);
 
+// Throws if this thread's last launch failed.
+void CheckLaunch();
+
 }  // namespace infini::gpu

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <optional>
 
+#include "backends/cuda/captures.h"
 #include "backends/cuda/device.h"
 #include "backends/cuda/error.h"
 #include "backends/cuda/pinned.h"
@@ -90,8 +91,11 @@ class GpuRuntime final : public rt::DeviceRuntime, public rt::DeviceMemory {
   }
 
   void Free(void* ptr) override {
-    const rt::DeviceGuard guard(*this, DeviceOrCurrent(ptr));
-    rt::ReleaseAfter([&] { Synchronize(); }, [&] { INFINI_GPU(Free, ptr); });
+    const int device = DeviceOrCurrent(ptr);
+    captures_.Free(ptr, device, [this, ptr, device] {
+      const rt::DeviceGuard guard(*this, device);
+      rt::ReleaseAfter([&] { Synchronize(); }, [&] { INFINI_GPU(Free, ptr); });
+    });
   }
 
 #if GPU_HAS_MEMORY_POOLS
@@ -118,11 +122,13 @@ class GpuRuntime final : public rt::DeviceRuntime, public rt::DeviceMemory {
   }
 
   void FreeHost(void* ptr) override {
-    rt::ReleaseAfter(
-        [&] {
-          for (const int device : pinned_users_.Remove(ptr)) SynchronizeDevice(device);
-        },
-        [&] { pinned_.Free(ptr, uses_several_devices_); });
+    captures_.Free(ptr, Captures::kEveryDevice, [this, ptr] {
+      rt::ReleaseAfter(
+          [&] {
+            for (const int device : pinned_users_.Remove(ptr)) SynchronizeDevice(device);
+          },
+          [&] { pinned_.Free(ptr, uses_several_devices_); });
+    });
   }
 
   Memory MemoryInfo() override {
@@ -166,6 +172,7 @@ class GpuRuntime final : public rt::DeviceRuntime, public rt::DeviceMemory {
   void DestroyStream(Stream stream) override {
     stream_owners_.Remove(stream);
     INFINI_GPU(StreamDestroy, AsStream(stream));
+    captures_.End(stream);
   }
 
   void SynchronizeStream(Stream stream) override {
@@ -210,12 +217,21 @@ class GpuRuntime final : public rt::DeviceRuntime, public rt::DeviceMemory {
   }
 
   void BeginCapture(Stream stream, StreamCaptureMode mode) override {
-    INFINI_GPU(StreamBeginCapture, AsStream(stream), ModeOf(mode));
+    const bool is_global = mode == StreamCaptureMode::kStreamCaptureModeGlobal;
+    captures_.Begin(stream, is_global ? Captures::kEveryDevice : DeviceOfStream(stream),
+                    [&] { INFINI_GPU(StreamBeginCapture, AsStream(stream), ModeOf(mode)); });
   }
 
   rt::runtime::Graph EndCapture(Stream stream) override {
     GPU_API(Graph_t) graph = nullptr;
-    INFINI_GPU(StreamEndCapture, AsStream(stream), &graph);
+    try {
+      INFINI_GPU(StreamEndCapture, AsStream(stream), &graph);
+    } catch (const Error&) {
+      // A spoilt capture has ended, but not one that the wrong thread tried to end.
+      if (!IsCapturing(stream)) captures_.End(stream);
+      throw;
+    }
+    captures_.End(stream);
     return graph;
   }
 
@@ -282,6 +298,7 @@ class GpuRuntime final : public rt::DeviceRuntime, public rt::DeviceMemory {
   std::atomic<int> first_device_ = -1;
   std::atomic<bool> uses_several_devices_ = false;
   rt::HandleOwners stream_owners_;
+  Captures captures_;
   PinnedBlocks pinned_;
   rt::PinnedUsers pinned_users_;
 };

@@ -3,7 +3,8 @@
 #   runtime, blas, ccl      libraries, without "lib" and ".so"
 #   ccl_header, ccl_name, ccl_option
 # It may add to `definitions`, `includes` and `run_path`, and set `ccl_roots` and
-# `ccl_may_be_apart` for collectives that are installed outside the SDK.
+# `ccl_may_be_apart` for collectives that are installed outside the SDK. `wheels` are folders to
+# search after the SDK, and `<library>_soname` is a file that serves where there is no plain link.
 include_guard()
 
 set(INFINI_GPU_VENDORS NVIDIA ILUVATAR METAX MOORE HYGON)
@@ -66,8 +67,9 @@ endfunction()
 # Sets `result` to a library's path, or to a false value. The SDK's own comes first, after the other
 # folders named.
 function(infini_gpu_find_library result name)
-  find_library(found_library ${name} HINTS ${ARGN} ${root} PATH_SUFFIXES lib64 lib NO_CACHE
-    NO_CMAKE_PATH NO_CMAKE_ENVIRONMENT_PATH)
+  find_library(found_library NAMES ${name} ${${name}_soname} NAMES_PER_DIR
+    HINTS ${ARGN} ${root} ${wheels} PATH_SUFFIXES lib64 lib NO_CACHE NO_CMAKE_PATH
+    NO_CMAKE_ENVIRONMENT_PATH)
   set(${result} ${found_library} PARENT_SCOPE)
 endfunction()
 
@@ -80,8 +82,8 @@ function(infini_gpu_find_ccl)
     set(CMAKE_FIND_USE_SYSTEM_ENVIRONMENT_PATH OFF)
   endif()
   infini_gpu_find_library(library ${ccl} ${ccl_roots})
-  find_path(found_folder ${ccl_header} HINTS ${ccl_roots} ${root} PATH_SUFFIXES include NO_CACHE
-    NO_CMAKE_PATH NO_CMAKE_ENVIRONMENT_PATH)
+  find_path(found_folder ${ccl_header} HINTS ${ccl_roots} ${root} ${wheels} PATH_SUFFIXES include
+    NO_CACHE NO_CMAKE_PATH NO_CMAKE_ENVIRONMENT_PATH)
   if(library AND found_folder)
     set(ccl_library ${library} PARENT_SCOPE)
     set(ccl_include ${found_folder} PARENT_SCOPE)

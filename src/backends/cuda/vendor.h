@@ -7,7 +7,8 @@
 //   GPU_BLAS_CONSTANT(OP_N)     its upper-case constants
 //   GPU_BLAS_F32, _F16, _BF16   its data types, and GPU_BLAS_COMPUTE_F32 and GPU_BLAS_ALGORITHM
 //   GPU_BLAS_IS_CUBLAS          if it has NVIDIA's workspace, math modes and int8 products
-//   GPU_BLAS_SUMS_F16_IN_F16    if f16 must be widened to be summed in f32
+//   GPU_BLAS_NO_MEMORY          the status of a failed allocation
+//   GPU_BLAS_SUMS_F16_IN_F16    if f16 is summed in f32 only for a result in f32
 //   GPU_CCL(AllReduce)          the collectives, after `#include GPU_CCL_HEADER`
 //   GPU_HAS_F64                 whether device code may use `double`
 //   GPU_HAS_MEMORY_POOLS        whether every release of the runtime has MallocAsync

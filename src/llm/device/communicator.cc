@@ -43,9 +43,12 @@ std::vector<Communicator> Communicator::ForDevices(Device first, std::size_t siz
       return communicators;
     }
   }
+  const auto lockstep =
+      size > 1 && first.type() != kHost.type() ? std::make_shared<Lockstep>(size) : nullptr;
   for (std::size_t rank = 0; rank < size; ++rank) {
     const Device device(first.type(), first.index() + static_cast<int>(rank));
     communicators.push_back({handles[rank], device, rank, size});
+    communicators.back().lockstep_ = lockstep;
   }
   return communicators;
 }
@@ -58,22 +61,24 @@ Communicator Communicator::ForPartOfJob(Device device, std::size_t size) {
 
 void Communicator::AllReduce(const Tensor& tensor, const Queue& queue) const {
   if (size_ == 1) return;
-  queue.Timed("AllReduce", [&] {
+  const auto reduce = [&] {
     CheckCollective(
         infinicclAllReduce(tensor.data(), tensor.data(), tensor.numel(), CollectiveType(tensor),
                            infinicclSum, handle_.get(), queue.stream()),
         handle_.get());
-  });
+  };
+  queue.Timed("AllReduce", [&] { InLockstep(queue, reduce); });
 }
 
 void Communicator::AllGather(const Tensor& whole, const Queue& queue) const {
   if (size_ == 1) return;
   const Tensor own = Narrow(whole, 0, rank_, 1);
-  queue.Timed("AllGather", [&] {
+  const auto gather = [&] {
     CheckCollective(infinicclAllGather(own.data(), whole.data(), own.numel(), CollectiveType(whole),
                                        handle_.get(), queue.stream()),
                     handle_.get());
-  });
+  };
+  queue.Timed("AllGather", [&] { InLockstep(queue, gather); });
 }
 
 void Communicator::Broadcast(void* data, std::size_t size, void* stream) const {
@@ -96,6 +101,7 @@ void Communicator::GatherBytes(const void* own, void* all, std::size_t size, voi
 }
 
 void Communicator::Abort() {
+  if (lockstep_) lockstep_->Break();
   if (handle_) infinicclCommAbort(handle_.release());
 }
 

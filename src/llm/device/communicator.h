@@ -7,6 +7,7 @@
 
 #include "infiniccl/infiniccl.h"
 #include "llm/device/device.h"
+#include "llm/device/lockstep.h"
 
 namespace infini::llm {
 
@@ -23,6 +24,17 @@ class Communicator {
   Device device() const { return device_; }
   std::size_t rank() const { return rank_; }
   std::size_t size() const { return size_; }
+
+  // Calls `work`, which queues collectives, while the other accelerators' threads of this process
+  // do nothing else. Allocating, making a library's handle or loading a kernel may wait for every
+  // GPU, and would never end if one of those were in a collective that this rank has yet to join.
+  template <typename Work>
+  void InLockstep(const Queue& queue, const Work& work) const {
+    if (!lockstep_ || queue.is_recording()) return work();
+    lockstep_->Meet();
+    work();
+    lockstep_->Meet();
+  }
 
   // Sums a dense tensor in place.
   void AllReduce(const Tensor& tensor, const Queue& queue) const;
@@ -59,6 +71,7 @@ class Communicator {
   Device device_;
   std::size_t rank_;
   std::size_t size_;
+  std::shared_ptr<Lockstep> lockstep_;
 };
 
 // Gives each process of a job the text of its first. All of them call it.

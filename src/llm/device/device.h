@@ -65,6 +65,10 @@ class Queue {
   }
   void set_profile(Profile* profile) { profile_ = profile; }
 
+  // While its work goes into a graph.
+  bool is_recording() const { return is_recording_; }
+  void set_recording(bool is_recording) { is_recording_ = is_recording; }
+
   // Host memory must stay as it is until the next `Synchronize`.
   void Upload(void* to, const void* from, std::size_t size) const;
   void Download(void* to, const void* from, std::size_t size) const;
@@ -81,6 +85,7 @@ class Queue {
   Device device_;
   ops::Handle handle_;
   Profile* profile_ = nullptr;
+  bool is_recording_ = false;
 };
 
 // Memory of the current device, or host memory that it can copy without waiting.

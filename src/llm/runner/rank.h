@@ -81,7 +81,7 @@ class Rank {
   StepUploader uploader_;
   Head head_;
   Sampler sampler_{queue_};
-  StepGraphs graphs_{queue_};
+  StepGraphs graphs_{queue_, communicator()};
 };
 
 }  // namespace infini::llm

@@ -11,12 +11,14 @@ bool StepGraphs::Capture(StepShape shape, const std::function<void()>& work) {
   constexpr auto kMode = runtime::StreamCaptureMode::kStreamCaptureModeThreadLocal;
   if (runtime::StreamBeginCapture(queue_.stream(), kMode) != runtime::kSuccess) return false;
   bool whole = true;
+  queue_.set_recording(true);
   try {
     work();
   } catch (const std::exception&) {
     // If the capture was not the cause, the step fails again when it runs.
     whole = false;
   }
+  queue_.set_recording(false);
   runtime::Graph graph = nullptr;
   if (runtime::StreamEndCapture(queue_.stream(), &graph) != runtime::kSuccess) return false;
   const Owner recorded(graph, runtime::GraphDestroy);
@@ -28,10 +30,12 @@ bool StepGraphs::Capture(StepShape shape, const std::function<void()>& work) {
 }
 
 void StepGraphs::Replay(StepShape shape) {
-  const std::scoped_lock lock(mutex_);
-  const auto found = graphs_.find(shape);
-  if (found == graphs_.end()) throw Error(Error::Kind::kRuntime, "another rank has failed");
-  Check(runtime::GraphLaunch(found->second.get(), queue_.stream()));
+  communicator_.InLockstep(queue_, [&] {
+    const std::scoped_lock lock(mutex_);
+    const auto found = graphs_.find(shape);
+    if (found == graphs_.end()) throw Error(Error::Kind::kRuntime, "another rank has failed");
+    Check(runtime::GraphLaunch(found->second.get(), queue_.stream()));
+  });
 }
 
 void StepGraphs::Drop(StepShape shape) {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <mutex>
 
-#include "llm/device/device.h"
+#include "llm/device/communicator.h"
 #include "llm/runner/step_shape.h"
 
 namespace infini::llm {
@@ -13,7 +13,8 @@ namespace infini::llm {
 // One rank's recorded decode steps. A rank that fails may clear them from its own thread.
 class StepGraphs {
  public:
-  explicit StepGraphs(const Queue& queue) : queue_(queue) {}
+  StepGraphs(Queue& queue, const Communicator& communicator)
+      : queue_(queue), communicator_(communicator) {}
 
   // Records what `work` queues, without running it. False if some of that cannot be recorded.
   bool Capture(StepShape shape, const std::function<void()>& work);
@@ -27,7 +28,8 @@ class StepGraphs {
  private:
   using Owner = std::unique_ptr<void, rt::runtime::Error (*)(void*)>;
 
-  const Queue& queue_;
+  Queue& queue_;
+  const Communicator& communicator_;
   std::mutex mutex_;
   std::map<StepShape, Owner> graphs_;
 };

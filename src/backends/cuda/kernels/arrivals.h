@@ -5,15 +5,15 @@
 
 namespace infini::gpu {
 
-// Counts blocks in scratch memory that nothing has cleared, as that would be a launch too. The first
-// to arrive stamps the upper 56 bits, and the last wipes the stamp. Whatever the memory held before
-// is not the stamp, which as floats is made of signalling NaNs that no arithmetic gives.
+// Counts blocks in scratch memory that nothing has cleared, as that would be a launch too. The
+// first to arrive stamps the upper 56 bits, and the last wipes the stamp. Whatever the memory held
+// before is not the stamp, which as floats is made of signalling NaNs that no arithmetic gives.
 class Arrivals {
  public:
   static constexpr int kMostBlocks = 255;
 
-  // Every thread of each of the `blocks` calls it once. True in the last block, which then sees what
-  // the others wrote before.
+  // Every thread of each of the `blocks` calls it once. True in the last block, which then sees
+  // what the others wrote before.
   GPU_INLINE bool IsLast(int blocks) {
     __shared__ bool is_last;
     __threadfence();

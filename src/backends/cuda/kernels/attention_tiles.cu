@@ -49,8 +49,8 @@ GPU_INLINE float LoadElement(const Problem& p, DataType dtype, const char* from)
 }
 
 // Eight elements of a row from `first`, with zeros from `size` on.
-GPU_INLINE void Stage(const Problem& p, DataType dtype, const char* row, Index stride, int first, int size,
-                      Quad* to) {
+GPU_INLINE void Stage(const Problem& p, DataType dtype, const char* row, Index stride, int first,
+                      int size, Quad* to) {
   const char* from = row + first * stride;
   if (first >= size || !p.vectorized || !IsFloat(dtype)) {
     to[0] = to[1] = Quad{};
@@ -89,7 +89,8 @@ class Part {
     for (int depth = 0; depth < p_.head_size; depth += kDepth) {
       const int first = depth + quad * 4;
       Stage(p_, p_.dtype, query, p_.q.element, first, p_.head_size, &factors.q[row][quad]);
-      Stage(p_, p_.cache_dtype, shared_.k_rows[row], p_.k.element, first, p_.head_size, &factors.k[row][quad]);
+      Stage(p_, p_.cache_dtype, shared_.k_rows[row], p_.k.element, first, p_.head_size,
+            &factors.k[row][quad]);
       __syncthreads();
       const int quads = has_rows() ? (Min(p_.head_size - depth, kDepth) + 3) / 4 : 0;
 #pragma unroll 2
@@ -117,8 +118,9 @@ class Part {
 #pragma unroll
       for (int j = 0; j < kOwnKeys; ++j) {
         const int key = lane_ + j * kRowLanes;
-        scores_[r][j] =
-            has_rows() ? Score(p_, work_, row, first_key + key, scores_[r][j] * key_scale) : -kInfinity;
+        scores_[r][j] = has_rows()
+                            ? Score(p_, work_, row, first_key + key, scores_[r][j] * key_scale)
+                            : -kInfinity;
         if (scores_[r][j] != -kInfinity) shared_.is_seen[key] = true;
         peak = fmaxf(peak, scores_[r][j]);
       }
@@ -145,8 +147,8 @@ class Part {
       const int staged = thread_ / kRowLanes;
       // A hidden value may be NaN, which a weight of 0 would not cancel.
       const int size = shared_.is_seen[first + staged] ? p_.value_size : 0;
-      Stage(p_, p_.cache_dtype, shared_.v_rows[first + staged], p_.v.element, first_column + lane_ * 8, size,
-            &shared_.v[staged][lane_ * 2]);
+      Stage(p_, p_.cache_dtype, shared_.v_rows[first + staged], p_.v.element,
+            first_column + lane_ * 8, size, &shared_.v[staged][lane_ * 2]);
       __syncthreads();
       const int quads = has_rows() ? (Min(keys - first, kStagedValues) + 3) / 4 : 0;
 #pragma unroll 1
@@ -174,7 +176,8 @@ class Part {
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
         const int column = first_column + i / 4 * kColumns / 2 + i % 4;
-        if (column < p_.value_size) FinishColumn(p_, plan, work_, row, column, sums_[r][i], divisor);
+        if (column < p_.value_size)
+          FinishColumn(p_, plan, work_, row, column, sums_[r][i], divisor);
       }
       if (first_column == 0) FinishRow(p_, plan, work_, row, peaks_[r], weight);
     }

@@ -1,10 +1,9 @@
 // A thread takes one channel of one token. Since `out` may be `input`, and a sequence may write the
 // slot that it reads, a first kernel sets aside all that the second reads.
 
-#include "ops/args/causal_conv1d.h"
-
 #include "backends/cuda/kernels/sequences.h"
 #include "backends/cuda/registration.h"
+#include "ops/args/causal_conv1d.h"
 #include "ops/kernel.h"
 
 namespace infini::gpu {

@@ -2,11 +2,10 @@
 // in registers, 32 rows a lane, and takes it through the tokens of a sequence. The block stages the
 // normalised queries and keys of several tokens at a time.
 
-#include "ops/args/gated_delta_rule.h"
-
 #include "backends/cuda/kernels/reduce.h"
 #include "backends/cuda/kernels/sequences.h"
 #include "backends/cuda/registration.h"
+#include "ops/args/gated_delta_rule.h"
 #include "ops/kernel.h"
 
 namespace infini::gpu {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "backends/cuda/device.h"
 #include "backends/cuda/error.h"
 #include "backends/cuda/vendor.h"
 #include "infini/ops/types.h"
@@ -92,7 +93,7 @@ void LaunchKernel(void (*kernel)(Parameters...), const Grid& grid, const rt::Lau
   const auto stream = static_cast<Stream>(launch.stream());
   kernel<<<grid.blocks, grid.threads, grid.shared_bytes, stream>>>(
       static_cast<Parameters>(arguments)...);
-  Check(GPU_API(GetLastError)(), "A kernel launch");
+  CheckLaunch();
 }
 
 }  // namespace infini::gpu

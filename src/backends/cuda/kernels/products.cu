@@ -73,8 +73,9 @@ void MultiplyOnBlas(const Product& product, rt::Launch& launch) {
   const Tensor x = DistinctMatrices(product.x, Rank(product.out));
   const Tensor y = DistinctMatrices(product.y, Rank(product.out));
   const Index depth = Extent(x, -1);
-  const DataType dtype = BlasMultiplies(x.dtype()) ? x.dtype() : DataType::kFloat32;
-  const DataType result_dtype = depth > kLargestBlasSize ? DataType::kFloat32 : dtype;
+  const DataType dtype = x.dtype();
+  const DataType result_dtype =
+      depth > kLargestBlasSize || !BlasRoundsTo(dtype) ? DataType::kFloat32 : dtype;
   const Index slab = Suits(y, dtype)
                          ? kLargestBlasSize
                          : std::max(kFewestSlabRows, kSlabElements / (Count(y) / Extent(y, -2)));

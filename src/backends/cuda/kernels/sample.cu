@@ -1,11 +1,10 @@
 // `sample`, with no work on the host: one block a row turns its settings into filters and edits its
 // logits, the kernels of sampling.cu draw, and one block a row finds the logprobs.
 
-#include "ops/args/sample.h"
-
 #include "backends/cuda/kernels/staging.h"
 #include "backends/cuda/kernels/token_tiles.h"
 #include "backends/cuda/registration.h"
+#include "ops/args/sample.h"
 #include "ops/kernel.h"
 #include "runtime/registry.h"
 
@@ -127,7 +126,8 @@ class Edits {
       const int count = mark / 2;
       // An infinite one would make NaN of a banned token.
       const float penalty =
-          count > 0 ? Clamp(presence + frequency * static_cast<float>(count), -FLT_MAX, FLT_MAX) : 0;
+          count > 0 ? Clamp(presence + frequency * static_cast<float>(count), -FLT_MAX, FLT_MAX)
+                    : 0;
       const float logit = logits_[token];
       logits_[token] = (logit < 0 ? logit * repetition : logit / repetition) - penalty;
     });
@@ -228,11 +228,11 @@ Preparation PreparationOf(Args args, rt::Launch& launch) {
   if (!args.repetition_penalty && !args.presence_penalty && !args.frequency_penalty) {
     args.history.reset();
   }
-  MoveToDevice({&args.temperature, &args.top_k, &args.top_p, &args.min_p, &args.seed,
-                &args.position, &args.history, &args.prompt_length, &args.repetition_penalty,
-                &args.presence_penalty, &args.frequency_penalty, &args.bias_tokens, &args.bias,
-                &args.mask},
-               launch);
+  MoveToDevice(
+      {&args.temperature, &args.top_k, &args.top_p, &args.min_p, &args.seed, &args.position,
+       &args.history, &args.prompt_length, &args.repetition_penalty, &args.presence_penalty,
+       &args.frequency_penalty, &args.bias_tokens, &args.bias, &args.mask},
+      launch);
   Preparation p{};
   p.logits = StridedOf(args.logits);
   p.rows = Extent(args.logits, 0);

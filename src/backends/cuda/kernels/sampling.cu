@@ -66,8 +66,8 @@ GPU_INLINE Index DrawByTopKTopP(const Sampling& p, Index output) {
   const Index k = p.top_k.Integer(0, output);
   const Key floor =
       k > 0 && k < p.vocabulary ? tokens.FloorOfBest(static_cast<int>(k)) : kLowestKey;
-  return p.IdOf(DrawAbove(tokens, floor, p.is_joint ? kLowestKey : floor, RealAt(p.top_p, 0, output),
-                          Random(p.seed, p.offset, output)));
+  return p.IdOf(DrawAbove(tokens, floor, p.is_joint ? kLowestKey : floor,
+                          RealAt(p.top_p, 0, output), Random(p.seed, p.offset, output)));
 }
 
 GPU_INLINE Index DrawByFilters(const Sampling& p, Index row) {

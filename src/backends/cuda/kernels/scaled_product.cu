@@ -123,7 +123,7 @@ Operand OperandOf(const Tensor& matrix) {
 
 // Matrix units want both operands dense along K, and K and N in whole packs.
 bool SuitsBlas(const ScaledProduct& p, const Tensor& x, const Tensor& y) {
-  return BlasMultiplies(DataType::kInt8) && p.x.is_aligned && p.y.is_aligned && p.depth > 0 &&
+  return BlasMultipliesInt8() && p.x.is_aligned && p.y.is_aligned && p.depth > 0 &&
          p.depth <= kExactDepth && p.depth % 16 == 0 && p.y.rows % 16 == 0 &&
          Max(p.x.rows, p.y.rows) <= kLargestBlasSize && HasBlasLayout(x) && HasBlasLayout(y);
 }

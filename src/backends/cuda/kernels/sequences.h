@@ -1,5 +1,5 @@
-// The sequences of a recurrent operator and their slots of state. Whatever the device's arrays hold,
-// the results are within range.
+// The sequences of a recurrent operator and their slots of state. Whatever the device's arrays
+// hold, the results are within range.
 #pragma once
 
 #include "backends/cuda/kernels/staging.h"

@@ -106,8 +106,8 @@ GPU_INLINE float RealAt(const Strided& reals, Index row, Index column) {
   if (size >> 52 == 0x7ff) return __uint_as_float(sign | 0x7f800000U | (size << 12 != 0 ? 1U : 0U));
   constexpr Key kBias = Key{1023 - 127} << 23;
   const Key rounded = (size + (Key{1} << 28)) >> 29;
-  return __uint_as_float(
-      sign | static_cast<std::uint32_t>(Clamp(rounded, kBias + 0x800000, kBias + 0x7f7fffff) - kBias));
+  return __uint_as_float(sign | static_cast<std::uint32_t>(
+                                    Clamp(rounded, kBias + 0x800000, kBias + 0x7f7fffff) - kBias));
 }
 
 // Numbers in [0, 1) that depend only on the seed, the offset and the output.

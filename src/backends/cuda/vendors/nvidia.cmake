@@ -47,7 +47,22 @@ set(ccl_option WITH_NCCL)
 set(ccl_roots ${NCCL_ROOT} $ENV{NCCL_ROOT} $ENV{NCCL_HOME})
 set(ccl_may_be_apart ON)
 
-# A process holds one library of each name, and PyTorch needs the ones that pip installed with it.
+# NVIDIA's wheels have only these names.
+set(nccl_soname libnccl.so.2)
+if(EXISTS ${includes}/cuda_runtime_api.h)
+  file(STRINGS ${includes}/cuda_runtime_api.h version REGEX "^#define +CUDART_VERSION ")
+  string(REGEX REPLACE ".* ([0-9]+)[0-9][0-9][0-9].*" "\\1" major "${version}")
+  set(cudart_soname libcudart.so.${major})
+  set(cublas_soname libcublas.so.${major})
+endif()
+
+# An isolated build leaves the environment's own folder out of `sys.path`.
+execute_process(COMMAND ${Python_EXECUTABLE} -c
+  "import sys, sysconfig; print(*filter(None, sys.path), sysconfig.get_path('platlib'), sep=';')"
+  OUTPUT_VARIABLE sites OUTPUT_STRIP_TRAILING_WHITESPACE)
 foreach(package cu13 cuda_runtime cublas nccl)
+  list(TRANSFORM sites APPEND /nvidia/${package} OUTPUT_VARIABLE folders)
+  list(APPEND wheels ${folders})
+  # A process holds one library of each name, and PyTorch needs the ones that pip installed with it.
   list(APPEND run_path $ORIGIN/../../../nvidia/${package}/lib)
 endforeach()

@@ -80,8 +80,8 @@ void CheckTypes(Vendor vendor, const Operand& a, const Operand& b, const Operand
   Require(IsFloat(type) && (c.type == a.type || TypeOf(c) == Type::kF32) &&
               compute == (names_a_data_type ? 0 : kComputeFloat),
           kNotSupported, "no such combination of types");
-  Require(vendor != Vendor::kMoore || type != Type::kF16, kNotSupported,
-          "muBLAS is not known to sum f16 in f32");
+  Require(vendor != Vendor::kMoore || TypeOf(c) != Type::kF16, kNotSupported,
+          "muBLAS is known to sum f16 in f32 only for an f32 result");
 }
 
 // Matrix `index` of a batch, or its transpose. It may be called only inside queued work.
@@ -151,7 +151,7 @@ void Queue(const Handle& handle, const Operand& a, const Operand& b, const Opera
 
 int Create(const char* name, Vendor vendor, void** handle) {
   return Call(name, [&] {
-    gpu::RequireNoCapture();
+    gpu::NoteAllocation();
     *handle = new Handle{vendor, gpu::CurrentDevice()};
   });
 }

@@ -89,6 +89,13 @@ void Add(const Request& request) {
   if (request.count > 0) batch->parts.push_back(part);
 }
 
+bool OneLacksARank() {
+  const Lock lock(TheLibrary().mutex);
+  return std::ranges::any_of(TheLibrary().comms, [](const auto& entry) {
+    return !entry.second->group->gatherings.empty();
+  });
+}
+
 // Counts as a graph that uses `comm`, for as long as a copy lives.
 std::shared_ptr<void> HeldByGraph(const ccl::CommPtr& comm) {
   ++comm->graphs;
@@ -109,7 +116,10 @@ void Submit(const Request& request) {
   EndGroup();
 }
 
-void StartGroup() { ++open_group.depth; }
+void StartGroup() {
+  gpu::WatchCollectives(OneLacksARank);
+  ++open_group.depth;
+}
 
 void EndGroup() {
   Require(open_group.depth > 0, kInvalidUsage, "not in a group call");

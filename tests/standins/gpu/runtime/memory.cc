@@ -1,4 +1,5 @@
 // Allocation, copies and fills. A call returns as early as CUDA allows it to.
+#include <atomic>
 #include <cstring>
 
 #include "emulator/pages.h"
@@ -8,6 +9,8 @@ namespace standin::gpu {
 namespace {
 
 constexpr int kInferredKind = 4;
+
+std::atomic<bool (*)()> collective_lacks_a_rank = nullptr;
 
 // One side of a copy or fill, as it was when the call was made.
 class Range {
@@ -61,7 +64,7 @@ void SubmitCopy(void* to, const void* from, std::size_t size, int kind, void* st
 }
 
 void* AllocateOn(int device, Space space, std::size_t size) {
-  RequireNoCapture();
+  NoteAllocation();
   if (size == 0) return nullptr;
   void* address = Allocate(space, device, size, space == Space::kDevice ? &kDevicePages : nullptr);
   Require(address != nullptr, kOutOfMemory, "out of memory");
@@ -69,6 +72,14 @@ void* AllocateOn(int device, Space space, std::size_t size) {
 }
 
 }  // namespace
+
+void WatchCollectives(bool (*one_lacks_a_rank)()) { collective_lacks_a_rank = one_lacks_a_rank; }
+
+void NoteAllocation() {
+  RequireNoCapture();
+  const auto lacks_a_rank = collective_lacks_a_rank.load();
+  if (lacks_a_rank != nullptr && lacks_a_rank()) Count("allocations that could hang");
+}
 
 void* AllocateMemory(Space space, std::size_t size) {
   return AllocateOn(DeviceOfStream(nullptr), space, size);

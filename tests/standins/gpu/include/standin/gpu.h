@@ -27,6 +27,13 @@ Work OnDevice(Work work);
 // For a call that allocates or synchronises: refuses, and spoils the graph, during a capture.
 void RequireNoCapture();
 
+// For a call that allocates, which may wait for every GPU: the same, and it is counted as
+// "allocations that could hang" if a queued collective still lacks a rank of this process.
+void NoteAllocation();
+
+// How a library of collectives tells whether one does.
+void WatchCollectives(bool (*one_lacks_a_rank)());
+
 inline void Require(bool holds, int code, const char* rule) {
   if (!holds) throw Refusal(code, rule);
 }
