@@ -58,7 +58,7 @@ test-install: $(VENV)/.install-group
 
 # With the packages of the caller's Python, not those of $(VENV).
 test-gpu:
-	@PATH="$(OUTER_PATH)" $(PYTHON) tests/gpu/on_hardware.py
+	@PATH="$(OUTER_PATH)" exec $(PYTHON) -m tests.gpu.on_hardware $(GPU_ARGS)
 
 lint: lint-python lint-cpp lint-ascend lint-cambricon lint-gpu-emulated lint-workflows
 

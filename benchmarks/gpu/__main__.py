@@ -1,13 +1,16 @@
 import argparse
 import gc
+import json
 import re
 import sys
 import traceback
+from pathlib import Path
 
 import torch
 
 from .. import report
-from ..case import measure
+from ..case import Result, measure
+from ..timing import median_seconds
 from .setting import Setting
 from .suite import SUITE, disagreement
 from .timing import WholeRun, median_event_seconds
@@ -16,38 +19,53 @@ from .timing import WholeRun, median_event_seconds
 _TOLERANCE = 0.02
 
 
-def _row(title: str, setting: Setting, rounds: int) -> str:
+def _measure(title: str, setting: Setting, rounds: int) -> Result:
     case = SUITE[title](setting)
     # In bf16, two right decoders part ways at the first near tie. A test compares them in f32.
     if not isinstance(case.ours, WholeRun) and not (distance := disagreement(case)) <= _TOLERANCE:
         raise ArithmeticError(f"our result is {distance:.1%} away from PyTorch's")
-    return report.row(measure(title, case, rounds, timer=median_event_seconds))
+    timer = median_seconds if setting.device == "cpu" else median_event_seconds
+    return measure(title, case, rounds, timer=timer)
+
+
+def _figures(result: Result) -> dict[str, object]:
+    figures = {"seconds": result.seconds, "peer": result.peer, "speedup": result.speedup}
+    if not result.limit:
+        return dict(figures)
+    return {**figures, "limit": result.limit.name, "share": result.rate / result.limit_rate}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu")
     parser.add_argument("pattern", nargs="?", default="", help="a regex for the titles")
     parser.add_argument("--rounds", type=int, default=7, help="turns that each rival takes")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="gets the figures, as they come")
+    parser.add_argument("--rehearse", action="store_true", help="run tiny cases on the CPU")
     arguments = parser.parse_args()
-    if not torch.cuda.is_available():
+    if not (arguments.rehearse or torch.cuda.is_available()):
         sys.exit(f"These benchmarks need a GPU, but PyTorch {torch.__version__} finds none.")
 
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
-    setting = Setting()
-    print(f"{torch.cuda.get_device_name()}, bf16, PyTorch {torch.__version__}\n")
+    setting = Setting("cpu", shrink=2048) if arguments.rehearse else Setting()
+    device = "A rehearsal on the CPU" if arguments.rehearse else torch.cuda.get_device_name()
+    print(f"{device}, bf16, PyTorch {torch.__version__}\n")
     print(report.header())
-    failed = False
+    figures: dict[str, dict[str, object]] = {}
     for title in filter(re.compile(arguments.pattern).search, SUITE):
         try:
-            print(_row(title, setting, arguments.rounds), flush=True)
+            result = _measure(title, setting, arguments.rounds)
+            figures[title] = _figures(result)
+            print(report.row(result), flush=True)
         except Exception as error:
-            failed = True
+            figures[title] = {"failure": f"{type(error).__name__}: {error}"}
             traceback.print_exc()
             print(f"| {title} | FAILED: {type(error).__name__} | | |", flush=True)
+        if arguments.json:
+            arguments.json.write_text(json.dumps(figures))
         gc.collect()
         torch.cuda.empty_cache()
-    sys.exit(failed)
+    sys.exit(any("failure" in each for each in figures.values()))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,9 @@
-"""Attention beside PyTorch's flash kernel, and products beside its own."""
+"""Attention beside the best of PyTorch's kernels, and products beside its own."""
+
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from infini import ops, rt
@@ -8,15 +13,36 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from ..attention import HEAD_SIZE, HEADS, KEY_HEADS
 from ..case import Case
+from ..timing import Work
 from .setting import Setting
 
+_BACKENDS = {
+    "torch's flash kernel": SDPBackend.FLASH_ATTENTION,
+    "torch's cuDNN kernel": SDPBackend.CUDNN_ATTENTION,
+    "torch's efficient kernel": SDPBackend.EFFICIENT_ATTENTION,
+}
 
-def _flash(q: Tensor, k: Tensor, v: Tensor, causal: bool = False) -> Tensor:
-    """All are `[batch, tokens, heads, head size]`, which is that kernel's own layout."""
-    q, k, v = (x.transpose(1, 2) for x in (q, k, v))
-    with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+
+def _attend(backend: SDPBackend, inputs: Callable[[], Sequence[Tensor]], causal: bool) -> Tensor:
+    q, k, v = (x.transpose(1, 2) for x in inputs())
+    with sdpa_kernel(backend):
         out = scaled_dot_product_attention(q, k, v, is_causal=causal, enable_gqa=True)
     return out.transpose(1, 2)
+
+
+def _attention_peers(inputs: Callable[[], Sequence[Tensor]], causal: bool) -> dict[str, Work]:
+    """Each fused backend that takes the call. `inputs` are `[batch, tokens, heads, head size]`."""
+    peers: dict[str, Work] = {}
+    for name, backend in _BACKENDS.items():
+        peer = partial(_attend, backend, inputs, causal)
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                peer()
+            peers[name] = peer
+        except RuntimeError as error:
+            print(f"{name} is left out: {str(error).splitlines()[0]}", file=sys.stderr)
+    return peers
 
 
 def paged_decode(setting: Setting) -> Case:
@@ -47,7 +73,7 @@ def paged_decode(setting: Setting) -> Case:
         )
         return out
 
-    peers = {"torch's flash kernel": lambda: _flash(q, dense_k, dense_v)}
+    peers = _attention_peers(lambda: (q, dense_k, dense_v), causal=False)
     return Case(ours, peers, setting.copy_bandwidth, k.nbytes + v.nbytes)
 
 
@@ -79,11 +105,7 @@ def causal_prefill(setting: Setting) -> Case:
         )
         return out
 
-    def theirs() -> Tensor:
-        q, k, v = next(inputs)
-        return _flash(q, k, v, causal=True)
-
-    return Case(ours, {"torch's flash kernel": theirs})
+    return Case(ours, _attention_peers(lambda: next(inputs), causal=True))
 
 
 def gemm(m: int, k: int, n: int, setting: Setting) -> Case:
@@ -102,3 +124,21 @@ def gemm(m: int, k: int, n: int, setting: Setting) -> Case:
         return torch.mm(x, weight.T, out=their_out)
 
     return Case(ours, {"torch": theirs})
+
+
+def packed_linear(format: str, rows: int, setting: Setting) -> Case:
+    """The gate and up projections of Llama-3.2-3B. PyTorch gets the same weights, unpacked."""
+    k, n = setting.size(3072, 64), setting.size(16384, 24)
+    x, weight = setting.random(rows, k), setting.random(n, k)
+    packed = x.new_empty(ops.packed_shape(n, k, format, setting.device), dtype=torch.uint8)
+    ops.pack_weight(weight, format, packed)
+    ops.packed_embedding(torch.arange(n, device=setting.device), packed, format, weight)
+    ours_in, theirs_in = setting.cold(packed), setting.cold(weight)
+    out, their_out = setting.random(rows, n), setting.random(rows, n)
+
+    def ours() -> Tensor:
+        ops.packed_linear(x, next(ours_in)[0], format, out)
+        return out
+
+    peers = {"torch in bf16": lambda: torch.mm(x, next(theirs_in)[0].T, out=their_out)}
+    return Case(ours, peers, setting.copy_bandwidth, packed.nbytes)

@@ -21,6 +21,10 @@ SUITE: dict[str, Callable[[Setting], Case]] = {
         f"`gemm`, M x K x N = {m} x {k} x {n}": partial(products.gemm, m, k, n)
         for m, k, n in ((8192, 8192, 8192), (4096, 4096, 14336), (64, 4096, 14336))
     },
+    **{
+        f"`packed_linear` in {format}, M = {rows}": partial(products.packed_linear, format, rows)
+        for format, rows in (("bfloat16", 1), ("int8", 1), ("int4", 1), ("int4", 16), ("int4", 64))
+    },
     "Decode of 64 tokens, Llama-3.2-3B shape": decode.decode,
 }
 

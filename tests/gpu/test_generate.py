@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import transformers
 from infini.llm import Model
 from support.batches import Dictated, counts, decode_logits, finish, take_step
 from support.checkpoints import FAMILIES, random_tokens
@@ -12,13 +13,14 @@ from support.device_models import (
     assert_layers_run,
     assert_within_rounding,
     opened_devices,
+    ranks_on,
     save_bf16_model,
     steady_step_counts,
     traced_generation,
 )
 from support.device_ranks import LIBRARIES, devices_of
 from support.engine_sampling import assert_draws_as_the_operator
-from support.families import OF_EACH_LAYER
+from support.families import MODELS, OF_EACH_LAYER
 from support.runtime_calls import UNKNOWN
 
 RANKS = 2
@@ -33,7 +35,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture
 def model(folder, device):
-    return Model.load(folder, device, RANKS)
+    return Model.load(folder, device, ranks_on(device))
 
 
 @pytest.fixture
@@ -62,13 +64,13 @@ def test_logits_are_the_cpu_s_within_rounding(folder, device, tp):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_each_family_is_the_cpu_s_within_rounding(tmp_path, family, device):
-    devices_of(device, RANKS)
     assert_family_runs(tmp_path, family, device)
 
 
 @pytest.mark.parametrize("name", OF_EACH_LAYER)
 def test_each_kind_of_layer_gives_the_logits_of_transformers(tmp_path, name, device):
-    devices_of(device, RANKS)
+    if MODELS[name][0] not in transformers.CONFIG_MAPPING:
+        pytest.skip(f"Transformers {transformers.__version__} lacks this family")
     assert_layers_run(tmp_path, name, device)
 
 
@@ -104,7 +106,6 @@ def test_batches_are_padded_to_the_size_of_a_graph(standin, folder, device, runt
 
 
 def test_prefixes_are_shared_and_guesses_checked(folder, device):
-    devices_of(device, RANKS)
     assert_a_crowd_is_served(folder, device)
 
 
@@ -131,7 +132,6 @@ def test_the_cpu_s_formats_are_refused(folder, device, option):
 
 
 def test_the_command_runs_in_native_slots(folder, device):
-    devices_of(device, RANKS)
     slots = traced_generation(folder, device, "Hello" * 5, 10)
     assert {"PagedAttention", "RotateAndCache", "Sample"} < set(slots)
     for name in ("PackWeight", "PackedLinear", "PackedEmbedding"):

@@ -36,6 +36,11 @@ print(*(index for index in range(3) if counters[f"contexts on device {index}"]))
 """
 
 
+def ranks_on(platform):
+    """Two, unless the machine has only one such device."""
+    return min(2, rt.device_count(platform))
+
+
 def save_bf16_model(folder, **config):
     """It has no stop token."""
     save_llama(folder, torch.bfloat16, **config)
@@ -61,7 +66,7 @@ def assert_layers_run(folder, name, device):
     family, config = MODELS[name]
     reference = save_family(folder, family, **config)
     model, texts = (
-        Model.load(folder, device, 2, cache_tokens=512),
+        Model.load(folder, device, ranks_on(device), cache_tokens=512),
         [random_tokens(70), random_tokens(9)],
     )
     for text, logits in zip(texts, decode_logits(model, texts, 4), strict=True):
@@ -77,7 +82,7 @@ def assert_family_runs(folder, family, device):
     def logits_of(model):
         return np.concatenate([model.logits(text), decode_logits(model, [text], 4)[0]])
 
-    assert_within_rounding(folder, device, 2, logits_of)
+    assert_within_rounding(folder, device, ranks_on(device), logits_of)
 
 
 def assert_a_crowd_is_served(folder, device):
@@ -91,7 +96,7 @@ def assert_a_crowd_is_served(folder, device):
         return decode_logits(model, texts, 3, salt="")
 
     options = {"cache_tokens": 5 * block, "speculate": True}
-    crowded = assert_within_rounding(folder, device, 2, logits_of, **options)
+    crowded = assert_within_rounding(folder, device, ranks_on(device), logits_of, **options)
     repeating = crowded.generate([7] * 12, max_new_tokens=12, logit_bias={7: 99})
     repeating.finish()
     assert repeating.token_ids == [7] * 12
@@ -99,9 +104,15 @@ def assert_a_crowd_is_served(folder, device):
 
 
 def traced_generation(folder, device, prompt, count):
-    """Runs the command on two ranks, and checks its tokens. Returns each operator's slots."""
+    """Runs the command, and checks its tokens. Returns each operator's slots."""
     command = [sys.executable, "-m", "infini", "generate", prompt, "--model", folder]
-    command += [f"--device={device}", "--tp=2", "--raw", "--json", "--temperature=0"]
+    command += [
+        f"--device={device}",
+        f"--tp={ranks_on(device)}",
+        "--raw",
+        "--json",
+        "--temperature=0",
+    ]
     environment = os.environ | {"INFINI_OPS_TRACE_CALLS": "1"}
     process = subprocess.run(
         [*command, f"--max-new-tokens={count}"], capture_output=True, text=True, env=environment
