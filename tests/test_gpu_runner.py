@@ -126,5 +126,5 @@ def test_every_file_of_gpu_tests_that_needs_no_stand_in_has_a_stage(tmp_path):
     jobs = [job for name in STAGES for each in getattr(stages, name)() for job in each]
     staged = {requirements.ROOT / word for job in jobs for word in job.command}
     left_out = set(requirements.ROOT.glob("tests/gpu/test_*.py")) - staged
-    emulated = {"emulator", "runtime", "smoke", "streams_and_errors"}
+    emulated = {"emulator", "grids", "runtime", "smoke", "streams_and_errors"}
     assert {path.stem.removeprefix("test_") for path in left_out} == emulated

@@ -133,7 +133,7 @@ def test_which_kernels_run(
     ran = [change[f"kernel {name}"] for name in (kernel, MERGE, "launches")]
     # The last block of a tile with few rows merges its splits.
     merges = splits and (queries > 4 or kernel == TILES)
-    assert ran == [1, merges, 1 + merges]
+    assert (ran[0], ran[1] > 0, ran[2]) == (1, merges, 1 + ran[1])
     assert (change["mma instructions"] > 0) == (kernel == TENSOR_CORES)
 
 

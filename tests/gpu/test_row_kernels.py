@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.case import Case
 from support.plain_calls import plain_call
 from support.tensors import Tensor, map_tensors
 
@@ -46,3 +47,11 @@ def test_max_norm_rescales_a_row_once_where_its_powers_overflow_too(device, norm
     actual = case.run(arguments)
     np.testing.assert_allclose(actual["weight"], weight, rtol=1e-5)
     np.testing.assert_allclose(actual["out"], weight[[4, 4, 0]], rtol=1e-5)
+
+
+@pytest.mark.parametrize("operator", ["rms_norm", "layer_norm", "softmax"])
+def test_more_rows_than_one_axis_of_a_grid_takes(device, operator):
+    """That is so under the cap of the emulator's build."""
+    case, arguments = plain_call(operator, device, size=(700, 8))
+    expected = Case(operator, "cpu", "float32").run(arguments)["out"]
+    np.testing.assert_allclose(case.run(arguments)["out"], expected, rtol=1e-4, atol=1e-5)

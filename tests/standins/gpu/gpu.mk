@@ -22,10 +22,11 @@ gpu-standin: $(EMULATED)/standin/build.ninja
 	cmake --build $(EMULATED)/standin
 
 # Host code only sets up launches, so it is not optimised. Kernels call the emulator, which the
-# linker must find behind the vendor's runtime.
+# linker must find behind the vendor's runtime. Under a low cap on grids, small tests pass it too.
 $(EMULATED)/product/build.ninja: tests/standins/gpu/gpu.mk | gpu-standin
 	cmake -S . -B $(@D) -G Ninja -DCMAKE_CXX_FLAGS_RELEASE=-O0 -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
 	  -DCMAKE_SHARED_LINKER_FLAGS=-Wl,--copy-dt-needed-entries \
+	  -DINFINI_GPU_FLAGS=-DINFINI_GPU_MOST_BLOCKS=61 \
 	  -DWITH_NVIDIA=ON -DCUDAToolkit_ROOT=$(GPU_SDKS)/nvidia \
 	  -DWITH_ILUVATAR=ON -DCOREX_HOME=$(GPU_SDKS)/iluvatar \
 	  -DWITH_METAX=ON -DMACA_PATH=$(GPU_SDKS)/metax \

@@ -129,10 +129,10 @@ Plan MakePlan(const Problem& p, const Tiling& tiling, int multiprocessors) {
   return plan;
 }
 
-// Runs `blocks` blocks, in as many grids as it takes: HIP counts a grid's threads in 32 bits.
+// Runs `blocks` blocks, in as many grids as it takes.
 void LaunchBlocks(Kernel kernel, Index blocks, int threads, std::size_t shared_bytes,
                   const Problem& problem, Plan plan, rt::Launch& launch) {
-  constexpr Index kLargestGrid = Index{1} << 22;
+  constexpr Index kLargestGrid = INFINI_GPU_MOST_BLOCKS;
   for (Index first = 0; first < blocks; first += kLargestGrid) {
     plan.first_block = static_cast<unsigned>(first);
     LaunchKernel(kernel, Grid{std::min(blocks - first, kLargestGrid), threads, shared_bytes},

@@ -155,6 +155,18 @@ GPU_INLINE void LoadFloats(const void* base, DataType dtype, Index offset,
   }
 }
 
+template <int kCount>
+GPU_INLINE void StoreFloats(void* base, DataType dtype, Index offset,
+                            const float (&values)[kCount]) {
+  if (dtype == DataType::kFloat32) {
+    StoreFloats(static_cast<float*>(base) + offset, values);
+  } else if (dtype == DataType::kFloat16) {
+    StoreFloats(static_cast<Half*>(base) + offset, values);
+  } else {
+    StoreFloats(static_cast<BFloat16*>(base) + offset, values);
+  }
+}
+
 // `dtype` is int32, uint32 or int64.
 GPU_INLINE Index LoadIndex(const void* base, DataType dtype, Index offset) {
   if (dtype == DataType::kInt64) return static_cast<const std::int64_t*>(base)[offset];

@@ -25,6 +25,11 @@
 #define GPU_RESIDENT_BLOCKS(threads, blocks) __launch_bounds__(threads)
 #endif
 
+// HIP counts a grid's threads in 32 bits, which this respects for blocks of up to 1024.
+#ifndef INFINI_GPU_MOST_BLOCKS
+#define INFINI_GPU_MOST_BLOCKS (1 << 21)
+#endif
+
 namespace infini::gpu {
 
 using Index = std::int64_t;
@@ -63,10 +68,9 @@ GPU_HOST_INLINE constexpr Index RoundUp(Index count, Index unit) {
   return CeilDiv(count, unit) * unit;
 }
 
-// Enough blocks for `items`, up to a cap, so the kernel must stride over its grid. HIP counts a
-// grid's threads in 32 bits, which the cap respects for blocks of up to 1024.
+// Enough blocks for `items`, up to a cap, so the kernel must stride over its grid.
 inline unsigned BlocksFor(Index items, Index per_block = kThreads) {
-  return static_cast<unsigned>(Min(CeilDiv(items, per_block), Index{1} << 21));
+  return static_cast<unsigned>(Min(CeilDiv(items, per_block), Index{INFINI_GPU_MOST_BLOCKS}));
 }
 
 // Of a one-dimensional launch.

@@ -1,4 +1,5 @@
 // The limits of a launch.
+#include <atomic>
 #include <utility>
 
 #include "emulator/block.h"
@@ -6,6 +7,8 @@
 
 namespace standin::gpu {
 namespace {
+
+std::atomic<unsigned> tallest_grid = 65535;
 
 int& AllowedSharedBytes(const void* kernel) {
   static auto* allowed = new std::map<std::pair<const void*, int>, int>;
@@ -36,7 +39,7 @@ void LaunchKernel(const char* name, const Launch& launch, const void* kernel,
     const Description description = Describe(*owned);
     const Model& model = launch.model;
     const auto threads = static_cast<int>(launch.block.x * launch.block.y * launch.block.z);
-    Require(Fits(launch.grid, {0x7FFFFFFF, 65535, 65535}), kInvalidConfiguration,
+    Require(Fits(launch.grid, {0x7FFFFFFF, tallest_grid, tallest_grid}), kInvalidConfiguration,
             "the grid is empty or too large");
     Require(Fits(launch.block, {kMostThreads, kMostThreads, 64}) && threads <= kMostThreads,
             kInvalidConfiguration, "the block is empty or too large");
@@ -57,3 +60,8 @@ void LaunchKernel(const char* name, const Launch& launch, const void* kernel,
 }
 
 }  // namespace standin::gpu
+
+// For tests: sets the limit on a grid's y and z, and returns the one before.
+extern "C" unsigned standin_limit_grid_height(unsigned most) {
+  return standin::gpu::tallest_grid.exchange(most);
+}
