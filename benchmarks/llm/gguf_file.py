@@ -8,10 +8,11 @@ from typing import Any
 import gguf
 import numpy as np
 from infini.llm import _families
-from infini.llm._files.checkpoint import StoredTensor, tensors_by_name, weight_files
+from infini.llm._files.checkpoint import tensors_by_name, weight_files
 from infini.llm._files.locating import locate
 from infini.llm._files.settings import Settings
 from infini.llm._files.source import CONFIG
+from infini.llm._files.stored import StoredTensor
 from infini.llm._specs.layers import Attention, Experts, GatedDelta, Layer, Mlp
 from infini.llm._specs.parts import Norm, Weight
 from infini.llm._specs.stack import Stack
@@ -32,7 +33,8 @@ class _Source:
         self.stored, self._architecture = stored, architecture
 
     def bits(self, weight: Weight) -> NDArray[np.uint16]:
-        tensor = self.stored[weight.name]
+        tensor = self.stored[weight.name].values
+        assert tensor is not None
         return np.memmap(tensor.path, np.uint16, "r", tensor.offset, weight.shape)
 
     def floats(self, weight: Weight) -> NDArray[np.float32]:

@@ -9,6 +9,9 @@ namespace infini::llm {
 namespace {
 
 std::size_t FewestBytes(CheckpointSize size, const Formats& formats) {
+  // Weights that are quantised already stay so, but floats among them may yet be.
+  if (size.weights == 0)
+    return size.stored_bytes / (formats.weights == Quantization::kNone ? 1 : 4);
   // Each 32 quantised weights have a 16-bit scale.
   if (formats.weights == Quantization::kInt4) return size.weights / 32 * 18;
   if (formats.weights == Quantization::kInt8) return size.weights / 32 * 34;

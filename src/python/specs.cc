@@ -149,11 +149,49 @@ class Converter {
            FIELD(streams), FIELD(layer_inputs));
   }
 
-  void Read(nb::handle source, llm::StoredTensor& spec) {
+  void Read(nb::handle source, llm::Order& order) {
+    if (source.is_none()) return;
+    llm::Order& known = orders_[source.ptr()];
+    if (!known) {
+      const nb::bytes bytes(source.attr("tobytes")());
+      const auto* first = static_cast<const std::int32_t*>(bytes.data());
+      known = std::make_shared<std::vector<std::int32_t>>(first, first + nb::len(source));
+    }
+    order = known;
+  }
+
+  void Read(nb::handle source, llm::StoredAxis& spec) {
+    Fields(source, FIELD(stride), FIELD(run), FIELD(step), FIELD(order));
+  }
+
+  void Read(nb::handle source, llm::StoredArray& spec) {
+    using Coding = llm::StoredArray::Coding;
     spec.path = nb::bytes(source.attr("path").attr("__bytes__")()).c_str();
-    spec.dtype = rt::DataTypeFromString(Convert<std::string>(source.attr("dtype")));
-    Fields(source, FIELD(offset), FIELD(row_stride), FIELD(column_stride), FIELD(shards),
-           FIELD(shard_rows));
+    const auto dtype = Convert<std::string>(source.attr("dtype"));
+    if (dtype == "uint4") {
+      spec.coding = Coding::kNibbles;
+      spec.dtype = rt::DataType::kUInt8;
+    } else if (dtype == "exponent") {
+      spec.coding = Coding::kExponents;
+    } else {
+      spec.dtype = rt::DataTypeFromString(dtype);
+    }
+    const nb::bytes data(source.attr("data"));
+    spec.data.assign(data.c_str(), data.size());
+    Fields(source, FIELD(offset), FIELD(rows), FIELD(columns), FIELD(bias));
+  }
+
+  void Read(nb::handle source, std::shared_ptr<const llm::LowRank>& shared) {
+    if (source.is_none()) return;
+    llm::LowRank spec;
+    Fields(source, FIELD(down), FIELD(up), FIELD(rank), FIELD(scale));
+    shared = std::make_shared<llm::LowRank>(std::move(spec));
+  }
+
+  void Read(nb::handle source, llm::StoredTensor& spec) {
+    Fields(source, FIELD(rows), FIELD(values), FIELD(format), FIELD(fine_format),
+           FIELD(block_columns), FIELD(block_bytes), FIELD(scales), FIELD(zero_points),
+           FIELD(column_places), FIELD(is_transposed), FIELD(shards), FIELD(low_rank));
   }
 
 #undef FIELD
@@ -185,6 +223,7 @@ class Converter {
   }
 
   std::map<PyObject*, llm::SharedRotary> rotaries_;
+  std::map<PyObject*, llm::Order> orders_;
 };
 
 }  // namespace
@@ -193,8 +232,9 @@ llm::StackSpec ToStackSpec(nb::handle stack) { return Converter().Convert<llm::S
 
 llm::StoredTensors ToStoredTensors(const nb::dict& tensors) {
   llm::StoredTensors stored;
+  Converter converter;
   for (const auto [name, tensor] : tensors) {
-    stored[nb::cast<std::string>(name)] = Converter().Convert<llm::StoredTensor>(tensor);
+    stored[nb::cast<std::string>(name)] = converter.Convert<llm::StoredTensor>(tensor);
   }
   return stored;
 }

@@ -35,7 +35,6 @@ $(call emulate,build/arm,$(QEMU_ARM) -cpu neoverse-n1,neon_dotprod)
 $(call emulate,build/arm,$(QEMU_ARM) -cpu max,neon_bf16)
 INFINI_CPU_ISA=neon_i8mm INFINI_EXPECTED_ISA=neon_i8mm $(QEMU_ARM) -cpu max \
   build/arm/tests/cpp/kernels/kernel_tests --gtest_brief=1
-$(QEMU_ARM) -cpu max build/arm/tests/cpp/kernels/arm_trait_tests --gtest_brief=1
 endef
 
 define no_avx_recipe

@@ -96,7 +96,7 @@ def test_the_older_config_spelling(load, tmp_path, family, parameters, older):
         ("qwen2", "quantization", {"group_size": 64, "bits": 4}),
         ("qwen3", "layer_types", ["full_attention", "sliding_attention"]),
         ("qwen3", "rope_scaling", {"rope_type": "dynamic", "factor": 4.0}),
-        ("qwen3", "quantization_config", {"quant_method": "fp8"}),
+        ("qwen3", "quantization_config", {"quant_method": "eetq"}),
         ("glm", "hidden_act", "gelu"),
         ("chatglm", "add_bias_linear", True),
         ("chatglm", "apply_residual_connection_post_layernorm", True),

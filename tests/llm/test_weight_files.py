@@ -60,15 +60,9 @@ def test_the_config_may_name_the_weights(small, folder):
         Model.load(folder)
 
 
-def test_an_adapter_is_refused_beside_inside_or_without_its_base(folder):
+def test_an_adapter_inside_its_base_is_refused(folder):
     edit_tensors(folder, lambda tensors: tensors | {f"{QUERY}.lora_A.weight": torch.ones(2, 54)})
     with pytest.raises(NotImplementedError, match=r"lora_A\.weight belongs to a PEFT adapter"):
-        Model.load(folder)
-    edit_json(folder / "adapter_config.json", base_model_name_or_path="me/base")
-    with pytest.raises(NotImplementedError, match=r"adapter beside its weights \(adapter_config"):
-        Model.load(folder)
-    (folder / "config.json").unlink()
-    with pytest.raises(NotImplementedError, match=r"is a PEFT adapter.*me/base"):
         Model.load(folder)
 
 

@@ -240,6 +240,11 @@ BAD_VALUES = [
     (ALIGN, {"sorted_token_ids": shaped(9)}),
     (ALIGN, {"experts_ids": shaped(4)}),
     ("moe_sum", {"topk_ids": None}),
+    *(("moe_wna16_gemm", {name: 0}) for name in ("bit", "top_k", "block_size_m", "block_size_k")),
+    ("moe_wna16_gemm", {"b_scales": shaped(2, 6, 3)}),
+    ("moe_wna16_gemm", {"b_qzeros": shaped(2, 6, 2)}),
+    ("moe_wna16_gemm", {"topk_weights": shaped(5)}),
+    ("select_columns", {"sources": shaped(0, 4)}),
     (EXPERTS, {"format": "int5"}),
     (EXPERTS, {"format": "int8", "packed": lambda _, old: old}),
     (
@@ -369,6 +374,9 @@ BAD_INDICES = [
     (ALIGN, {"topk_ids": ints([0, 1], [2, 3], [0, -2])}),
     (ALIGN, {"expert_map": ints(0, 1, 2, 4)}),
     ("moe_sum", {"topk_ids": ints([0, 1], [2, 3], [0, 4])}),
+    ("moe_wna16_gemm", {"expert_ids": ints(1, 2)}),
+    ("moe_wna16_gemm", {"num_tokens_post_pad": ints(7)}),
+    ("moe_wna16_gemm", {"sorted_token_ids": ints(0, 1, 2, 3, 4, -1)}),
     (EXPERTS, {"expert_ids": ints([0, 1], [2, -7], [0, 3])}),
     *(
         (operator, changes)

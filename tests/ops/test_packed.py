@@ -168,6 +168,8 @@ def test_blocks_may_be_packed_separately(format, slot):
 )
 @pytest.mark.parametrize(("layout", "slot"), [(0, COMPOSED_SLOT), (COMPOSED_SLOT, 0)])
 def test_a_slot_declines_the_layout_of_the_other(operator, layout, slot):
+    if (operator, slot) == ("pack_weight", 0):
+        pytest.skip("the CPU's kernel quantises for either layout")
     case, arguments = plain_call(operator, "cpu", slot=layout)
     with pytest.raises(NotImplementedError, match="does not take a weight in the layout of"):
         case.run(arguments, slot)

@@ -46,10 +46,11 @@ def input_rounding(a, slot):
     """How far the CPU's kernels may move each input. The composed slot moves none."""
     if slot == COMPOSED_SLOT:
         return 0 * a.input
-    if a.format in INTEGER_FORMATS:
+    if a.format not in (*FLOATS, "fp8_g128"):
         steps = abs(groups_of(a.input)).max(-1) / 127
         return for_each_element(steps, a.input.shape[1]) * (0.5 + 2.0**-14)
-    may_round = getattr(a, "may_round", False) and a.format == "bfloat16" != a.dtype
+    may_round = getattr(a, "may_round", False) and a.format in ("bfloat16", "fp8_g128")
+    may_round = may_round and a.dtype != "bfloat16"
     return abs(a.input) * 2.0**-8 * may_round
 
 

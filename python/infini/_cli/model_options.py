@@ -24,6 +24,7 @@ def add_loading(parser: argparse.ArgumentParser) -> None:
     add("--dtype", help="mixed, float32, float16 or bfloat16 (default: by device and checkpoint)")
     add("--kv-dtype", metavar="DTYPE", help="of the KV cache (default: by --dtype)")
     add("--quantize", metavar="FORMAT", help="int8 or int4: convert the weights as they are loaded")
+    add("--adapter", metavar="ID_OR_FOLDER", help="a LoRA adapter for the model")
     add("--context-length", type=int, metavar="N", help="the most tokens (default: the model's)")
     add("--cache-tokens", type=int, metavar="N", help="the KV cache's size (default: by memory)")
     add(
@@ -89,6 +90,7 @@ def load(arguments: argparse.Namespace, tp: int) -> Model:
         pp=arguments.pp,
         kv_dtype=arguments.kv_dtype,
         quantize=arguments.quantize,
+        adapter=arguments.adapter,
         context_length=arguments.context_length,
         cache_tokens=arguments.cache_tokens,
         speculate=arguments.speculate,

@@ -8,7 +8,9 @@ from infini import _core, rt
 
 from . import _families, _numbers
 from ._files import checkpoint, kinds
-from ._files.locating import locate
+from ._files.adapter import locate_with_adapter
+from ._files.channels import order_channels
+from ._files.schemes import scheme_of
 from ._requests.decoding import GenerationSettings
 from ._requests.loop import Loop
 from ._specs.stack import Stack
@@ -42,6 +44,7 @@ def load(
     cache_tokens: int | None,
     speculate: bool | None,
     draft: str | os.PathLike[str] | None,
+    adapter: str | os.PathLike[str] | None,
 ) -> tuple[Parts, Loop]:
     tp = _numbers.integer("tp", tp, 1, _numbers.LARGEST_COUNT)
     pp = _numbers.integer("pp", pp, 1, _numbers.LARGEST_COUNT)
@@ -53,8 +56,9 @@ def load(
         cache_tokens = _numbers.integer("cache_tokens", cache_tokens, 1, _numbers.LARGEST_COUNT)
     if not isinstance(speculate, bool | None):
         raise TypeError(f"speculate must be True, False or None, but is {speculate!r:.40}")
-    if not isinstance(draft, str | os.PathLike | None):
-        raise TypeError(f"draft must be a Hugging Face id or a folder, but is {draft!r:.40}")
+    for name, value in (("draft", draft), ("adapter", adapter)):
+        if not isinstance(value, str | os.PathLike | None):
+            raise TypeError(f"{name} must be a Hugging Face id or a folder, but is {value!r:.40}")
     if draft is not None and speculate is False:
         raise ValueError("draft is a way to speculate, but speculate is False")
     if quantize is not None and quantize not in _QUANTIZATIONS:
@@ -72,7 +76,7 @@ def load(
             drafter = _open(draft, device, tp, pp, rough, context_length)
         except (ValueError, NotImplementedError) as error:
             raise ValueError(f"draft cannot be used: {error}") from error
-    parts = _open(id_or_folder, device, tp, pp, formats, context_length)
+    parts = _open(id_or_folder, device, tp, pp, formats, context_length, adapter)
     if drafter is not None:
         _require_same_tokens(parts.tokenizer, drafter.tokenizer)
     speculates = on_cpu if speculate is None else speculate
@@ -95,8 +99,9 @@ def _open(
     pp: int,
     formats: tuple[str | None, str | None, str | None],
     context_length: int | None,
+    adapter_name: str | os.PathLike[str] | None = None,
 ) -> Parts:
-    files = locate(id_or_folder)
+    files, adapter = locate_with_adapter(id_or_folder, adapter_name)
     config = _families.text_config(whole := kinds.read_config(files))
     purpose = kinds.other_purpose(files, config)
     try:
@@ -105,12 +110,15 @@ def _open(
         if purpose is None:
             raise
         raise purpose.refusal() from None
+    scheme = scheme_of(config)
     _core.ModelRunner.check_ranks(stack, tp, pp)
-    weights = stack.count_weights()
+    weights = 0 if scheme else stack.count_weights()
     if files.are_remote:
         _core.ModelRunner.check_loadable(weights, 0, device, tp * pp, *formats)
     settings = GenerationSettings(files, config)
-    tokenizer = Tokenizer(files, config, stack.context)
+    tokenizer = Tokenizer(
+        adapter.files if adapter and adapter.has_tokenizer else files, config, stack.context
+    )
     filenames = checkpoint.weight_files(files, config)
     # The sizes of a multimodal checkpoint's files would count its towers.
     if files.are_remote and config is whole:
@@ -119,7 +127,7 @@ def _open(
     # Whatever it is called, a model with exactly the tensors for writing text can do that.
     exact = purpose is not None and not purpose.may_write
     try:
-        tensors = checkpoint.tensors_by_name(files, filenames, stack, exact)
+        tensors = checkpoint.tensors_by_name(files, filenames, stack, exact, scheme)
     except checkpoint.OtherTensorsError:
         if purpose is None:
             raise
@@ -127,6 +135,9 @@ def _open(
     if purpose is not None:
         warnings.warn(f"{purpose}; its answers may mean nothing", stacklevel=4)
     files.report_doubts()
+    if adapter is not None:
+        adapter.apply(stack, tensors)
+    order_channels(stack, tensors)
     runner = _core.ModelRunner(stack, tensors, device, tp, *formats, pp)
     return Parts(stack, settings, tokenizer, runner)
 

@@ -60,6 +60,7 @@ class Model:
         pp: int = 1,
         kv_dtype: object = None,
         quantize: str | None = None,
+        adapter: str | os.PathLike[str] | None = None,
         context_length: int | None = None,
         cache_tokens: int | None = None,
         speculate: bool | None = None,
@@ -70,7 +71,8 @@ class Model:
         `tp` ranks share the model, on consecutive devices from `device` on. `dtype` is that of the
         activations: by default the checkpoint's, but for a 16-bit one on the CPU "mixed", which is
         float32 with products and a cache in bfloat16. `kv_dtype` is that of the KV cache.
-        `quantize`, "int8" or "int4", converts the weights as they are loaded. `context_length`
+        `quantize`, "int8" or "int4", converts the weights as they are loaded. `adapter` is a
+        LoRA adapter's id or folder. `context_length`
         replaces the config's. `cache_tokens` is the size of the KV cache. `speculate`, the default
         on the CPU, checks guessed tokens in each step, and changes no answer; the guesses come from
         the text so far, or from the smaller model `draft`.
@@ -80,7 +82,9 @@ class Model:
         """
         model = cls.__new__(cls)
         formats, engine = (dtype, kv_dtype, quantize), (cache_tokens, speculate, draft)
-        parts, loop = _loading.load(id_or_folder, device, tp, pp, *formats, context_length, *engine)
+        parts, loop = _loading.load(
+            id_or_folder, device, tp, pp, *formats, context_length, *engine, adapter
+        )
         model._open(parts, loop, has_budget=cache_tokens is not None)
         return model
 

@@ -6,18 +6,27 @@ Embedding::Embedding(const LayerContext& context, const WeightSpec& table, const
                      bool runs_head)
     : context_(context),
       padded_count_(CeilDivide(table.rows, context.communicator.size())),
-      tokens_(Clip(Range{context.communicator.rank(), 1} * padded_count_, table.rows)) {
+      tokens_(Clip(Range{context.communicator.rank(), 1} * padded_count_, table.rows)),
+      is_tied_(head != nullptr &&
+               !(context.store.Has(*head) && context.store.PieceOf(*head, {}).stored->HasValues())),
+      table_(context.store, padded_count_ + 1, {context.store.PieceOf(table, tokens_)},
+             {.rounding = context.formats.QuantizedFormat(is_tied_),
+              .is_table = true,
+              .use = {.share_read = is_tied_ && runs_head ? 1.0 : 0.0}}) {
+  if (head == nullptr || !runs_head) return;
   WeightStore& store = context.store;
-  const bool tied = head != nullptr && !store.Has(*head);
-  store.Plan(table_, padded_count_ + 1, context.formats.QuantizedFormat(tied),
-             {store.PieceOf(table, tokens_)}, {.share_read = tied && runs_head ? 1.0 : 0.0});
-  if (head == nullptr || tied || !runs_head) return;
-  store.Plan(head_.emplace(), padded_count_, context.formats.QuantizedFormat(/*is_head=*/true),
-             {store.PieceOf(*head, tokens_)});
+  std::vector<WeightPiece> own;
+  if (store.Has(*head)) own.push_back(store.PieceOf(*head, tokens_));
+  if (is_tied_) {
+    head_.emplace(store, padded_count_, table_, own);
+  } else {
+    head_.emplace(store, padded_count_, own,
+                  Holding{.rounding = context.formats.QuantizedFormat(/*is_head=*/true)});
+  }
 }
 
 void Embedding::Run(const Tensor& rows, const Tensor& out) const {
-  table_.Gather(context_.queue, rows, out);
+  table_.Gather(rows, out);
   context_.communicator.AllReduce(out, context_.queue);
 }
 

@@ -6,6 +6,7 @@
 
 #include "llm/layers/layer.h"
 #include "llm/layers/specs.h"
+#include "llm/weights/projection.h"
 
 namespace infini::llm {
 
@@ -19,7 +20,7 @@ class Embedding {
   Embedding& operator=(const Embedding&) = delete;
   ~Embedding() = default;
 
-  std::size_t width() const { return table_.columns; }
+  std::size_t width() const { return table_.columns(); }
 
   // What `Run` is to be given for a token.
   std::size_t RowOf(std::size_t token) const {
@@ -29,18 +30,18 @@ class Embedding {
   // A collective.
   void Run(const Tensor& rows, const Tensor& out) const;
 
-  // This rank's rows of the head, once the store has allocated.
-  Matrix Head() const { return head_ ? *head_ : table_.FirstRows(padded_count_); }
+  // This rank's rows of the head, or null.
+  const Projection* Head() const { return head_ ? &*head_ : nullptr; }
 
  private:
   const LayerContext& context_;
   // The first rank's count. Every rank pads to it, since all-gather needs equal parts.
   std::size_t padded_count_;
   Range tokens_;
+  bool is_tied_;
   // Then a row of zeros, for the tokens of other ranks.
-  Matrix table_;
-  // Unless it is tied.
-  std::optional<Matrix> head_;
+  Projection table_;
+  std::optional<Projection> head_;
 };
 
 }  // namespace infini::llm

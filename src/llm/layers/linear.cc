@@ -1,7 +1,5 @@
 #include "llm/layers/linear.h"
 
-#include <utility>
-
 namespace infini::llm {
 
 LinearShare LinearShare::Outputs(const WeightStore& store, const std::vector<LinearPart>& parts) {
@@ -23,32 +21,37 @@ LinearShare LinearShare::Inputs(const WeightStore& store, const LinearSpec& spec
   return share;
 }
 
-Linear::Linear(const LayerContext& context, LinearShare share, Precision precision)
-    : queue_(context.queue) {
-  const bool is_exact = precision == Precision::kExact;
-  context.store.Plan(weight_, share.rows,
-                     is_exact ? std::nullopt : context.formats.QuantizedFormat(/*is_head=*/false),
-                     std::move(share.weights));
-  weight_.may_round &= !is_exact;
-  if (share.biases.empty()) return;
-  context.store.Plan(bias_.emplace(), {share.rows}, std::move(share.biases));
+namespace {
+
+using Pieces = std::vector<WeightPiece>;
+
+Pieces Joined(const std::vector<LinearShare>& shares, Pieces LinearShare::* member) {
+  Pieces pieces;
+  for (const LinearShare& share : shares) {
+    pieces.insert(pieces.end(), (share.*member).begin(), (share.*member).end());
+  }
+  return pieces;
+}
+
+}  // namespace
+
+Linear::Linear(const LayerContext& context, const LinearShare& share, Precision precision)
+    : weight_(context.store, share.rows, share.weights,
+              precision == Precision::kExact
+                  ? Holding{.is_exact = true}
+                  : Holding{.rounding = context.formats.QuantizedFormat(/*is_head=*/false)}) {
+  if (!share.biases.empty()) context.store.Plan(bias_.emplace(), {share.rows}, share.biases);
 }
 
 LinearStack::LinearStack(const LayerContext& context, const std::vector<LinearShare>& shares,
                          std::size_t used)
-    : queue_(context.queue) {
-  std::vector<WeightStore::Piece> weights;
-  std::vector<WeightStore::Piece> biases;
-  for (const LinearShare& share : shares) {
-    weights.insert(weights.end(), share.weights.begin(), share.weights.end());
-    biases.insert(biases.end(), share.biases.begin(), share.biases.end());
+    : weights_(context.store, shares.front().rows, Joined(shares, &LinearShare::weights),
+               {.rounding = context.formats.QuantizedFormat(/*is_head=*/false),
+                .use = {shares.size(),
+                        static_cast<double>(used) / static_cast<double>(shares.size()), used}}) {
+  if (const Pieces biases = Joined(shares, &LinearShare::biases); !biases.empty()) {
+    context.store.Plan(biases_.emplace(), {shares.size(), outputs()}, biases);
   }
-  const std::size_t rows = shares.front().rows;
-  context.store.Plan(
-      weights_, rows, context.formats.QuantizedFormat(/*is_head=*/false), std::move(weights),
-      {shares.size(), static_cast<double>(used) / static_cast<double>(shares.size())});
-  if (biases.empty()) return;
-  context.store.Plan(biases_.emplace(), {shares.size(), rows}, std::move(biases));
 }
 
 }  // namespace infini::llm

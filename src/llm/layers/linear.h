@@ -7,6 +7,7 @@
 
 #include "llm/layers/layer.h"
 #include "llm/layers/specs.h"
+#include "llm/weights/projection.h"
 
 namespace infini::llm {
 
@@ -44,18 +45,15 @@ class Linear {
   Linear& operator=(const Linear&) = delete;
   ~Linear() = default;
 
-  std::size_t inputs() const { return weight_.columns; }
-  std::size_t outputs() const { return weight_.rows; }
+  std::size_t inputs() const { return weight_.columns(); }
+  std::size_t outputs() const { return weight_.rows(); }
 
-  void Run(const Tensor& input, const Tensor& out) const {
-    weight_.Multiply(queue_, input, bias_, out);
-  }
+  void Run(const Tensor& input, const Tensor& out) const { weight_.Multiply(input, bias_, out); }
 
  private:
-  Linear(const LayerContext& context, LinearShare share, Precision precision);
+  Linear(const LayerContext& context, const LinearShare& share, Precision precision);
 
-  const Queue& queue_;
-  Matrix weight_;
+  Projection weight_;
   std::optional<Tensor> bias_;
 };
 
@@ -69,19 +67,17 @@ class LinearStack {
   LinearStack& operator=(const LinearStack&) = delete;
   ~LinearStack() = default;
 
-  std::size_t inputs() const { return weights_.columns; }
-  std::size_t outputs() const { return weights_.rows; }
+  std::size_t inputs() const { return weights_.columns(); }
+  std::size_t outputs() const { return weights_.rows(); }
 
   // As the operator `expert_linear`.
   void Run(const Tensor& input, const Tensor& ids, const std::optional<Tensor>& weights,
            const Tensor& out) const {
-    queue_.Run<ops::ExpertLinear>(input, weights_.packed, weights_.format, ids, biases_, weights,
-                                  weights_.may_round, out);
+    weights_.Run(input, {ids, weights}, biases_, out);
   }
 
  private:
-  const Queue& queue_;
-  Matrix weights_;
+  Projection weights_;
   std::optional<Tensor> biases_;
 };
 

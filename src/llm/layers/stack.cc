@@ -22,7 +22,11 @@ DataType StoredDtype(const StackSpec& spec, const StoredTensors& stored) {
     if constexpr (requires { layer.query; }) return layer.query.weight.name;
     return spec.embedding.name;
   };
-  return stored.at(std::visit(name_of, spec.branches.front().layer)).dtype;
+  const StoredTensor& first = stored.at(std::visit(name_of, spec.branches.front().layer));
+  const StoredTensor& part = first.shards.empty() ? first : first.shards.front();
+  if (!part.IsQuantized()) return part.dtype();
+  const bool has_halves = stored.at(spec.embedding.name).dtype() == DataType::kFloat16;
+  return has_halves ? DataType::kFloat16 : DataType::kBFloat16;
 }
 
 double KeysPerToken(const StackSpec& spec) {

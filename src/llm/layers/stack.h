@@ -38,8 +38,8 @@ class Stack {
   bool is_last() const { return is_last_; }
   // What a step is to give for a token, as its row of the embedding.
   std::size_t RowOf(std::size_t token) const { return embedding_ ? embedding_->RowOf(token) : 0; }
-  // Of the last stage, once the store has allocated.
-  Matrix HeadWeight() const { return embedding_ ? embedding_->Head() : Matrix(); }
+  // Only the last stage has one.
+  const Projection* HeadWeight() const { return embedding_ ? embedding_->Head() : nullptr; }
   const Constants& constants() const { return constants_; }
   const Lookups& lookups() const { return lookups_; }
   PagedState& state() { return state_; }

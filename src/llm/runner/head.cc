@@ -15,7 +15,7 @@ Head::Head(const Queue& queue, const Communicator& communicator, const Constants
       cap_(spec.logit_cap) {}
 
 void Head::Reserve(std::size_t rows, DataType dtype) {
-  const std::size_t count = communicator_.size() * rows * weight_.rows;
+  const std::size_t count = communicator_.size() * rows * weight_->rows();
   by_rank_.Reserve(count * rt::ElementSize(dtype));
   if (Converts(rows, dtype)) by_row_.Reserve(count * sizeof(float));
 }
@@ -27,10 +27,9 @@ bool Head::Converts(std::size_t rows, DataType dtype) const {
 void Head::Compute(const Tensor& hidden) {
   const std::size_t ranks = communicator_.size();
   const std::size_t rows = hidden.size(0);
-  const std::size_t part = weight_.rows;
+  const std::size_t part = weight_->rows();
   const Tensor parts(by_rank_.data(), {ranks, rows, part}, hidden.dtype(), queue_.device());
-  weight_.Multiply(queue_, hidden, std::nullopt,
-                   parts[static_cast<Tensor::Index>(communicator_.rank())]);
+  weight_->Multiply(hidden, std::nullopt, parts[static_cast<Tensor::Index>(communicator_.rank())]);
   communicator_.AllGather(parts, queue_);
   if (Converts(rows, parts.dtype())) {
     const Tensor transposed(parts.data(), {rows, ranks, part}, parts.dtype(), parts.device(),
@@ -51,7 +50,7 @@ void Head::Cap(const Tensor& logits) const {
 
 Tensor Head::Logits(std::size_t rows, DataType dtype) const {
   const Buffer& memory = Converts(rows, dtype) ? by_row_ : by_rank_;
-  const Tensor padded(memory.data(), {rows, communicator_.size() * weight_.rows},
+  const Tensor padded(memory.data(), {rows, communicator_.size() * weight_->rows()},
                       DataType::kFloat32, queue_.device());
   return Narrow(padded, 1, 0, vocabulary_);
 }

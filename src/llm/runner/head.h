@@ -7,7 +7,7 @@
 #include "llm/device/device.h"
 #include "llm/layers/constants.h"
 #include "llm/layers/specs.h"
-#include "llm/weights/matrix.h"
+#include "llm/weights/projection.h"
 
 namespace infini::llm {
 
@@ -16,7 +16,7 @@ class Head {
   Head(const Queue& queue, const Communicator& communicator, const Constants& constants,
        const StackSpec& spec);
 
-  void set_weight(const Matrix& weight) { weight_ = weight; }
+  void set_weight(const Projection* weight) { weight_ = weight; }
 
   // Makes room for that many rows of activations.
   void Reserve(std::size_t rows, DataType dtype);
@@ -36,7 +36,7 @@ class Head {
   const Queue& queue_;
   const Communicator& communicator_;
   const Constants& constants_;
-  Matrix weight_;
+  const Projection* weight_ = nullptr;
   std::size_t vocabulary_;
   double cap_;
   Buffer by_rank_;

@@ -34,9 +34,6 @@ Formats ChooseFormats(const WantedFormats& wanted, DataType stored, Device devic
            " needs the same dtype, or float32 or mixed on the cpu, but the model would run on " +
            device.ToString() + " in " + NameOf(activations));
   }
-  if (wanted.weights != Quantization::kNone && !on_host) {
-    Refuse("quantize needs the cpu, but the model would run on " + device.ToString());
-  }
   return {activations, cache, wanted.weights, mixed};
 }
 

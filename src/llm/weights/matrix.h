@@ -9,13 +9,19 @@
 
 namespace infini::llm {
 
+// For a stack of matrices, as `expert_linear` takes them.
+struct Choices {
+  std::optional<Tensor> ids = std::nullopt;
+  std::optional<Tensor> weights = std::nullopt;
+};
+
 struct Matrix {
   // All but the rows from `count` on.
   Matrix FirstRows(std::size_t count) const;
 
   // `out = input @ matrix.T + bias`.
-  void Multiply(const Queue& queue, const Tensor& input, const std::optional<Tensor>& bias,
-                const Tensor& out) const;
+  void Multiply(const Queue& queue, const Tensor& input, const Choices& choices,
+                const std::optional<Tensor>& bias, const Tensor& out) const;
 
   // Copies rows out, in the dtype of `out`.
   void Gather(const Queue& queue, const Tensor& indices, const Tensor& out) const;

@@ -10,16 +10,16 @@
 namespace infini::llm {
 namespace {
 
-constexpr std::size_t kAlignment = 512;
-
-std::size_t AlignedSize(const Tensor& tensor) { return RoundUp(ByteCount(tensor), kAlignment); }
+std::size_t AlignedSize(const Tensor& tensor) {
+  return RoundUp(ByteCount(tensor), WeightStore::kAlignment);
+}
 
 using Pieces = std::span<const WeightStore::Piece>;
 
 // Unset if they differ.
 std::optional<DataType> CommonType(Pieces pieces) {
-  const DataType first = pieces.front().stored->dtype;
-  const auto is_alike = [first](const auto& piece) { return piece.stored->dtype == first; };
+  const DataType first = pieces.front().stored->dtype();
+  const auto is_alike = [first](const auto& piece) { return piece.stored->dtype() == first; };
   return std::ranges::all_of(pieces, is_alike) ? std::optional(first) : std::nullopt;
 }
 
@@ -49,34 +49,56 @@ DataType WeightStore::FloatTypeOf(const std::vector<Piece>& pieces) const {
   return as_stored ? stored : formats_.activations;
 }
 
-void WeightStore::Plan(Tensor& tensor, const Tensor::Shape& shape, std::vector<Piece> pieces,
+void WeightStore::Plan(Tensor& tensor, const Tensor::Shape& shape, const std::vector<Piece>& pieces,
                        std::optional<DataType> dtype) {
   tensor = Tensor(nullptr, shape, dtype ? *dtype : FloatTypeOf(pieces), queue_.device());
-  entries_.push_back({&tensor, std::move(pieces)});
+  entries_.push_back({&tensor, InShards(pieces)});
 }
 
 void WeightStore::PlanAffine(Tensor& tensor, const WeightSpec& weight, float offset, float scale) {
   std::vector<Piece> pieces;
   if (!weight.name.empty()) pieces.push_back(PieceOf(weight, {0, weight.rows}));
-  Plan(tensor, {weight.rows}, std::move(pieces), DataType::kFloat32);
+  Plan(tensor, {weight.rows}, pieces, DataType::kFloat32);
   entries_.back().affine = {offset, scale};
 }
 
-void WeightStore::Plan(Matrix& matrix, std::size_t rows, std::optional<std::string_view> quantized,
-                       std::vector<Piece> pieces, MatrixUse use) {
-  const std::size_t columns = pieces.front().columns.count;
-  const DataType dtype =
-      quantized ? CommonType(pieces).value_or(DataType::kFloat32) : FloatTypeOf(pieces);
-  const std::string format(quantized.value_or(rt::StringFromDataType(dtype)));
+void WeightStore::Plan(Matrix& matrix, std::size_t rows, MatrixSource source) {
+  const std::size_t columns = source.columns.front().size();
+  std::string format = std::move(source.stored_format);
+  std::optional<DataType> dtype;
+  if (format.empty()) {
+    dtype = source.rounding ? CommonType(source.pieces).value_or(DataType::kFloat32)
+                            : FloatTypeOf(source.pieces);
+    format = source.rounding.value_or(rt::StringFromDataType(*dtype));
+  }
   Tensor::Shape shape = ops::PackedShape(rows, columns, format, queue_.device());
-  if (use.count) shape.insert(shape.begin(), *use.count);
+  if (source.use.count) shape.insert(shape.begin(), *source.use.count);
   const Tensor packed(nullptr, shape, DataType::kUInt8, queue_.device());
-  matrix = {rows, columns, format, formats_.mixed, packed};
-  entries_.push_back({&matrix.packed, std::move(pieces), &matrix, dtype, use});
+  matrix = {rows, columns, format, formats_.mixed && !source.is_exact, packed};
+  entries_.push_back({&matrix.packed, std::move(source.pieces), &matrix, dtype,
+                      std::move(source.columns), source.use});
+}
+
+void WeightStore::PlanIndices(Tensor& tensor, std::size_t rows, std::vector<std::int32_t> indices) {
+  Plan(tensor, {rows, indices.size() / rows}, {}, DataType::kInt32);
+  entries_.back().indices = std::move(indices);
+}
+
+// A product takes two pieces of it, and the second is aligned.
+void WeightStore::PlanWorkspace(std::size_t token_bytes) {
+  constexpr std::size_t kUsualTokens = 512;
+  constexpr std::size_t kUsualBytes = std::size_t{16} << 20;
+  const std::size_t tokens = std::clamp<std::size_t>(kUsualBytes / token_bytes, 1, kUsualTokens);
+  const std::size_t size = std::max(workspace_.numel(), tokens * token_bytes + kAlignment);
+  workspace_ = Tensor(nullptr, {size}, DataType::kUInt8, queue_.device());
+}
+
+std::size_t WeightStore::TokensInWorkspace(std::size_t token_bytes) const {
+  return (workspace_.numel() - kAlignment) / token_bytes;
 }
 
 Footprint WeightStore::Measure() const {
-  Footprint footprint;
+  Footprint footprint = {.bytes = AlignedSize(workspace_)};
   for (const Entry& entry : entries_) {
     const std::size_t bytes = AlignedSize(*entry.tensor);
     footprint.bytes += bytes;
@@ -104,6 +126,7 @@ void WeightStore::Allocate() {
     tensor = Tensor(next, tensor.shape(), tensor.dtype(), tensor.device());
     next += AlignedSize(tensor);
   }
+  workspace_ = Tensor(next, workspace_.shape(), workspace_.dtype(), workspace_.device());
 }
 
 void WeightStore::Load(std::size_t parts, std::size_t part) const {
@@ -116,8 +139,11 @@ void WeightStore::Load(std::size_t parts, std::size_t part) const {
       Matrix each = *entry.matrix;
       for (std::size_t i = 0; i < count; ++i) {
         if (entry.use.count) each.packed = entry.matrix->packed[static_cast<Tensor::Index>(i)];
-        reader.Pack(std::span(entry.pieces).subspan(i * pieces, pieces), entry.source_dtype, each);
+        reader.Pack(std::span(entry.pieces).subspan(i * pieces, pieces), entry.columns[i],
+                    entry.source_dtype, each);
       }
+    } else if (!entry.indices.empty()) {
+      queue_.Upload(entry.tensor->data(), entry.indices.data(), ByteCount(*entry.tensor));
     } else if (entry.affine) {
       reader.CopyAffine(entry.pieces, entry.affine->first, entry.affine->second, *entry.tensor);
     } else {

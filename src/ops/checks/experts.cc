@@ -84,6 +84,56 @@ void CheckIndices(const MoeAlignBlockSizeArgs& args) {
   EXPECT(expert_map).ValuesIn(-1, args.num_experts);
 }
 
+void Check(const MoeWna16GemmArgs& args) {
+  Require(args.bit == 4 || args.bit == 8, "bit", args.bit, "be 4 or 8");
+  RequireFromOneTo("top_k", args.top_k, INT32_MAX);
+  RequireFromOneTo("block_size_m", args.block_size_m, INT32_MAX);
+  RequireFromOneTo("block_size_n", args.block_size_n, INT32_MAX);
+  RequireFromOneTo("block_size_k", args.block_size_k, INT32_MAX);
+  const std::size_t per_byte = 8 / args.bit;
+  EXPECT(input).Float().Rank(2).That(args.input.size(1) > 0 && args.input.size(1) % per_byte == 0,
+                                     "have columns that fill whole bytes of ", args.bit,
+                                     "-bit codes");
+  const std::size_t depth = args.input.size(1);
+  EXPECT(b_qweight).Dtype(DataType::kUInt8).Rank(3);
+  const std::size_t experts = args.b_qweight.size(0);
+  const std::size_t width = args.b_qweight.size(1);
+  EXPECT(b_qweight).HasShape({experts, width, depth / per_byte});
+  EXPECT(b_scales).DtypeOf(EXPECT(input)).Rank(3);
+  const std::size_t groups = args.b_scales.size(2);
+  EXPECT(b_scales)
+      .HasShape({experts, width, groups})
+      .That(groups > 0 && depth % groups == 0, "have groups that divide ", depth, " columns");
+  EXPECT(b_qzeros)
+      .Dtype(DataType::kUInt8)
+      .HasShape({experts, (width + per_byte - 1) / per_byte, groups});
+  const auto choices = static_cast<std::size_t>(args.top_k);
+  EXPECT(output).DtypeOf(EXPECT(input)).HasShape({args.input.size(0), choices, width});
+  EXPECT(input).That(Extent(args.input, 0) <= INT32_MAX / args.top_k, "have under 2^31 routes");
+  const std::size_t routes = args.input.size(0) * choices;
+  EXPECT(topk_weights)
+      .Dtype(DataType::kFloat32)
+      .That(!args.topk_weights || args.topk_weights->numel() == routes, "have ", routes,
+            " elements");
+  EXPECT(sorted_token_ids).Dtype(DataType::kInt32).Rank(1);
+  EXPECT(expert_ids).Dtype(DataType::kInt32).Rank(1);
+  EXPECT(num_tokens_post_pad).Dtype(DataType::kInt32).HasShape({1});
+}
+
+void CheckIndices(const MoeWna16GemmArgs& args) {
+  if (!IsOnHost(args.expert_ids)) return;
+  const std::int64_t blocks = std::min<std::int64_t>(Count(args.expert_ids), INT32_MAX);
+  EXPECT(num_tokens_post_pad)
+      .ValuesIn(0, std::min(Count(args.sorted_token_ids), blocks * args.block_size_m) + 1);
+  // What follows the part that counts may be anything.
+  const std::int64_t length = IndexAt(args.num_tokens_post_pad, 0);
+  const Tensor used =
+      rt::Narrow(args.expert_ids, 0, 0, (length + args.block_size_m - 1) / args.block_size_m);
+  Expect("expert_ids", used).ValuesIn(-1, Extent(args.b_qweight, 0));
+  const Tensor routes = rt::Narrow(args.sorted_token_ids, 0, 0, length);
+  Expect("sorted_token_ids", routes).ValuesIn(0, INT64_MAX);
+}
+
 void Check(const MoeSumArgs& args) {
   EXPECT(input).Float().Rank(3);
   EXPECT(topk_ids).Indices().HasShape(LeadingShape(args.input, 1));

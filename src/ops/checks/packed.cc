@@ -44,11 +44,64 @@ void ExpectPacked(const Args& args, std::size_t rows, std::size_t columns) {
   ExpectDense(args, layout);
 }
 
+void ExpectCodes(const PackWeightArgs& args, const detail::WeightFormat& format) {
+  const detail::Shared& scale = format.terms[detail::kScale];
+  const Shape shape = {args.weight.size(0), scale.Count(args.weight.size(1))};
+  EXPECT(scales).Float().HasShape(shape);
+  EXPECT(zero_points)
+      .That(!args.zero_points || format.terms[detail::kZeroPoint].Exists(), "be left out for ",
+            args.format)
+      .Dtype(DataType::kUInt8)
+      .HasShape(shape);
+}
+
+void ExpectBlocks(const PackWeightArgs& args, const detail::WeightFormat& format) {
+  const auto block = static_cast<std::int64_t>(format.BlockColumns());
+  const std::size_t bytes = detail::DenseRowBytes(format, format.BlockColumns());
+  EXPECT(weight).That(args.weight.size(1) % bytes == 0, "have rows of whole blocks of ",
+                      args.format, ", which have ", bytes, " bytes");
+  const std::int64_t most = static_cast<std::int64_t>(args.weight.size(1) / bytes) * block;
+  const std::int64_t least = std::max<std::int64_t>(most - block + 1, 0);
+  const std::int64_t columns = args.columns.value_or(most);
+  Require(columns >= least && columns <= most, "columns", columns, "be from ", least, " to ", most);
+}
+
 }  // namespace
 
 void Check(const PackWeightArgs& args) {
-  EXPECT(weight).Float().Rank(2);
-  ExpectPacked(args, args.weight.size(0), args.weight.size(1));
+  using detail::Source;
+  const auto& [name, source, format] = detail::kWeightFormats[detail::FormatNumber(args.format)];
+  // MXFP4 also comes as codes and scales.
+  EXPECT(scales).That(!args.scales || source == Source::kCodes || name == "mxfp4",
+                      "be left out for ", name);
+  if (source == Source::kCodes && !args.scales) {
+    FailValue("scales must be given for ", name, ", but there are none");
+  }
+  if (args.columns) {
+    Require(source == Source::kGgufBlocks, "columns", *args.columns, "be left out for ", name);
+  }
+  if (source == Source::kFloats) {
+    EXPECT(weight).Float().Rank(2);
+  } else {
+    EXPECT(weight).Dtype(DataType::kUInt8).Rank(2);
+    (args.scales ? ExpectCodes : ExpectBlocks)(args, format);
+  }
+  ExpectPacked(args, args.weight.size(0), detail::ColumnsToPack(args));
+}
+
+void Check(const SelectColumnsArgs& args) {
+  EXPECT(input).Float().RankIn(2, args.expert_ids ? 3 : 2);
+  EXPECT(sources).Dtype(DataType::kInt32).Rank(2).That(args.sources.size(0) > 0, "have a row");
+  Shape shape = LeadingShape(args.input, 1);
+  EXPECT(expert_ids).Dtype(DataType::kInt32).Rank(2);
+  if (args.expert_ids) {
+    EXPECT(expert_ids)
+        .That(std::equal(shape.begin(), shape.end(), args.expert_ids->shape().begin()),
+              "start with the leading axes of input, ", shape);
+    shape = args.expert_ids->shape();
+  }
+  shape.push_back(args.sources.size(1));
+  EXPECT(out).DtypeOf(EXPECT(input)).HasShape(shape);
 }
 
 void Check(const PackedLinearArgs& args) {

@@ -93,6 +93,17 @@ void Composer::Invoke(const detail::Schema& schema, void* args) {
   }
 }
 
+void Composer::InvokeOnHost(const detail::Schema& schema, void* args, Tensor& output) {
+  std::vector<char> bytes(output.numel() * output.element_size());
+  void* target = output.data();
+  output = Tensor(bytes.data(), output.shape(), output.dtype());
+  detail::Invoke(schema, args, Handle(), Config(), detail::Mode::kCall);
+  rt::DeviceRuntime& runtime = rt::PlatformRuntime(launch_.device().type());
+  runtime.CopyAsync(target, bytes.data(), bytes.size(), rt::runtime::kMemcpyHostToDevice,
+                    launch_.stream());
+  runtime.SynchronizeStream(launch_.stream());
+}
+
 void* Composer::Take(std::size_t size) {
   if (rt::SeparatesScratch()) {
     if (next_.used > 0) next_ = {next_.block + 1, 0};

@@ -151,6 +151,12 @@ class Composer {
   // A column `[N, 1]`. Waits for the stream unless the values are few.
   Tensor Upload(const std::vector<float>& values);
 
+  // Has the CPU run an operator whose inputs are on the host, and whose one dense output is here.
+  template <typename Args>
+  void DelegateToHost(Args args, Tensor Args::* output) {
+    InvokeOnHost(detail::SchemaNamed(Args::kName), &args, args.*output);
+  }
+
   // Calls an operator that is no primitive, in whichever slot takes it.
   template <typename Args>
   void Delegate(Args args) {
@@ -160,6 +166,7 @@ class Composer {
 
  private:
   void Invoke(const detail::Schema& schema, void* args);
+  void InvokeOnHost(const detail::Schema& schema, void* args, Tensor& output);
   void Call(Primitives primitive, void* args);
   template <typename Args>
   Tensor Unary(Primitives primitive, const Tensor& x, bool reduces = false, Args args = {});

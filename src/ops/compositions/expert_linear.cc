@@ -134,7 +134,7 @@ const char* Declines(const ExpertLinearArgs& args, const rt::Launch& launch) {
 }  // namespace
 
 std::vector<Form> ExpertLinearForms() {
-  return {MakeForm<ExpertLinear, kLookingUp | kMatmul | kSort | kIndexCopy, Declines>()};
+  return {MakeForm<ExpertLinear, kDequantizing | kMatmul | kSort | kIndexCopy, Declines>()};
 }
 
 }  // namespace infini::ops::compose

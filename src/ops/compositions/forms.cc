@@ -6,9 +6,9 @@ namespace infini::ops::compose {
 
 std::vector<rt::Kernel> KernelsGiven(const std::function<bool(const detail::Schema&)>& has_kernel) {
   std::vector<rt::Kernel> kernels;
-  for (const auto family :
-       {RowForms, CacheForms, AttentionForms, PagedAttentionForms, PackedForms, SampleForms,
-        TopKTopPForms, ExpertForms, ExpertLinearForms, RecurrentForms, KeyGroupForms}) {
+  for (const auto family : {RowForms, CacheForms, AttentionForms, PagedAttentionForms, PackedForms,
+                            SampleForms, TopKTopPForms, ExpertForms, ExpertLinearForms,
+                            MoeWna16GemmForms, RecurrentForms, KeyGroupForms}) {
     for (const Form& form : family()) {
       if (!kernels.empty() && kernels.back().operator_name == form.kernel.operator_name) continue;
       Primitives unmet = form.needs;

@@ -29,6 +29,7 @@ std::vector<Form> SampleForms();
 std::vector<Form> TopKTopPForms();
 std::vector<Form> ExpertForms();
 std::vector<Form> ExpertLinearForms();
+std::vector<Form> MoeWna16GemmForms();
 std::vector<Form> RecurrentForms();
 std::vector<Form> KeyGroupForms();
 

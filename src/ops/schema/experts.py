@@ -88,6 +88,34 @@ OPERATORS = [
         indexed=True,
     ),
     Operator(
+        "moe_wna16_gemm",
+        """
+        Multiplies each route's input by its expert's weight, `(code - zero) * scale`, as in vLLM.
+
+        Route `r` reads row `r // top_k`, and writes row `r` of `output`. Routes that pad the list,
+        and those in blocks of expert -1, write nothing. `expert_linear` is faster.
+        """,
+        tensor("input", "Float `[M, K]`."),
+        tensor("b_qweight", "uint8 `[E, N, K * bit / 8]`; a byte's low half comes first."),
+        tensor("b_scales", "`[E, N, groups]`, in the dtype of `input`. The groups divide K."),
+        tensor(
+            "b_qzeros",
+            "uint8 `[E, N * bit / 8, groups]`, packed along N; by default the middle code.",
+            optional=True,
+        ),
+        tensor("topk_weights", "f32, a factor for each route.", optional=True),
+        tensor("sorted_token_ids", "int32, 1-d. This and the next two: `moe_align_block_size`."),
+        tensor("expert_ids", "int32, 1-d, below E: one for each block of that list."),
+        tensor("num_tokens_post_pad", "int32 `[1]`: how much of the list counts."),
+        integer("top_k", "1 or more."),
+        integer("block_size_m", "The `block_size` of that list."),
+        integer("block_size_n", "1 or more; it changes nothing."),
+        integer("block_size_k", "The same."),
+        integer("bit", "4 or 8."),
+        output("output", "`[M, top_k, N]`, in the dtype of `input`."),
+        indexed=True,
+    ),
+    Operator(
         "expert_linear",
         """
         `out[t, j] = input[t, j] @ weight[e].T + bias[e]`, where `e = expert_ids[t, j]`. Each

@@ -53,23 +53,3 @@ else()
   # As under AddressSanitizer.
   add_emulated_set(narrow_amx amx avx2 ${differing} ${amx} -mavx2 -mfma -mf16c)
 endif()
-
-# The products' templates, over traits that only these tests have.
-function(add_trait_tests name)
-  set(kernels ${PROJECT_SOURCE_DIR}/src/backends/cpu/kernels)
-  add_executable(${name} traits/traits_test.cc ${kernels}/float_tiles_amx.cc
-    ${kernels}/float_tiles_arm.cc ${kernels}/packed_product.cc ${kernels}/rows.cc)
-  target_link_libraries(${name} PRIVATE kernel_arrays infini-backend-cpu)
-  target_compile_options(${name} PRIVATE ${ARGN})
-  add_dependencies(kernel_tests ${name})
-endfunction()
-
-add_trait_tests(trait_tests)
-add_test(NAME traits COMMAND trait_tests --gtest_brief=1)
-if(TARGET infini-cpu-amx)
-  add_trait_tests(amx_trait_tests ${amx})
-  add_test(NAME traits-emulated-amx COMMAND amx_trait_tests --gtest_brief=1)
-elseif(TARGET infini-cpu-neon_bf16)
-  # Run by `make test-arm`, whose processor has the instructions.
-  add_trait_tests(arm_trait_tests -march=armv8.2-a+dotprod+i8mm+bf16)
-endif()

@@ -26,7 +26,9 @@ class SameLogits : public testing::TestWithParam<llm::WantedFormats> {
     std::ofstream file(path_, std::ios::binary);
     const auto weight = [&](std::size_t rows, std::size_t columns) {
       const std::string name = std::to_string(stored_.size());
-      stored_[name] = {path_, static_cast<std::size_t>(file.tellp()), DataType::kBFloat16};
+      stored_[name] = {
+          rows, llm::StoredArray{
+                    path_, static_cast<std::size_t>(file.tellp()), DataType::kBFloat16, {columns}}};
       for (std::size_t i = 0; i < rows * columns; ++i) {
         const BFloat16 value(static_cast<float>(Below(201)) / 256 + (columns == 1 ? 0.5F : -0.39F));
         file.write(reinterpret_cast<const char*>(&value), sizeof(value));

@@ -33,11 +33,6 @@ def describe(config: Settings, context: int | None = None) -> Stack:
         raise ValueError(f"{config.origin}: model_type is missing")
     if (name := str(name).removesuffix("_text")) not in _TYPES:
         config.choice("model_type", *_TYPES)
-    for key in ("quantization_config", "quantization"):  # The second is MLX's.
-        if config.get(key):
-            raise NotImplementedError(
-                f"{config.origin}: {key} is not supported; use unquantised weights"
-            )
     config.choice("is_causal", True)
     stack: Stack = importlib.import_module(f".{name}", __name__).describe(config)
     context = context or stack.context

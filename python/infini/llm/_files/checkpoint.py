@@ -1,26 +1,30 @@
 """Finds each weight's bytes in the safetensors files. The ranks read them themselves."""
 
+import functools
 import itertools
-import json
+import math
 import re
 import warnings
-from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
-from safetensors import SafetensorError, safe_open
+import numpy as np
+from numpy.typing import NDArray
 
-from .._specs.parts import Shape, Weight
+from .._specs.parts import Shape, View, Weight
 from .._specs.stack import Stack
+from . import quantized, stored
+from .schemes import Scheme
 from .settings import Settings
 from .source import CONFIG, Files
+from .stored import Axis, StoredArray, StoredTensor
+from .tensor_files import FLOATS, Entry, entries_of
 
 _SINGLE = "model.safetensors"
 _INDEX = ".index.json"
-_DTYPES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 # Older checkpoints store what follows from the config.
 _DERIVED = re.compile(r"rotary|(inv_freq|_cached|position_ids|masked_bias|causal_mask)$")
 # Towers for images and sound, and layers that predict further tokens.
-_BESIDE_TEXT = re.compile(
+BESIDE_TEXT = re.compile(
     r"^(model\.)?(vis(ion_\w+|ual)|audio_\w+|embed_(vision|audio)|multi_modal_\w+|mtp)\."
 )
 _ADAPTER = re.compile(r"\.(lora_\w+|base_layer|ia3_l|modules_to_save)(\.|$)")
@@ -28,19 +32,6 @@ _ADAPTER = re.compile(r"\.(lora_\w+|base_layer|ia3_l|modules_to_save)(\.|$)")
 
 class OtherTensorsError(ValueError):
     """The files are sound, but do not hold the config's model."""
-
-
-@dataclass(frozen=True)
-class StoredTensor:
-    path: Path
-    offset: int
-    dtype: str
-    shape: Shape
-    # src/llm/weights/checkpoint.h explains these.
-    row_stride: int = 0
-    column_stride: int = 1
-    shards: tuple["StoredTensor", ...] = ()
-    shard_rows: int = 0
 
 
 def weight_files(files: Files, config: Settings) -> list[str]:
@@ -60,23 +51,27 @@ def weight_files(files: Files, config: Settings) -> list[str]:
     if not found.endswith(_INDEX):
         return [found]
     weight_map = Settings.read(files.require(found)).section("weight_map")
-    wanted = (file for name, file in weight_map.values.items() if not _BESIDE_TEXT.search(name))
+    wanted = (file for name, file in weight_map.values.items() if not BESIDE_TEXT.search(name))
     return sorted({_inside(weight_map.origin, file) for file in wanted})
 
 
 def tensors_by_name(
-    files: Files, filenames: list[str], model: Stack, exact: bool = False
+    files: Files,
+    filenames: list[str],
+    model: Stack,
+    exact: bool = False,
+    scheme: Scheme | None = None,
 ) -> dict[str, StoredTensor]:
     """Unless `exact`, names may be spelled otherwise, and there may be more tensors."""
-    stored: dict[str, StoredTensor] = {}
+    entries: dict[str, Entry] = {}
     for filename in filenames:
-        stored |= _list_tensors(files.require(filename))
-    if adapted := next(filter(_ADAPTER.search, stored), None):
+        entries |= entries_of(files.require(filename))
+    if adapted := next(filter(_ADAPTER.search, entries), None):
         raise NotImplementedError(
-            f"{stored[adapted].path}: {adapted} belongs to a PEFT adapter, and adapters are not "
-            "supported; merge it with PEFT's merge_and_unload before saving"
+            f"{entries[adapted]} belongs to a PEFT adapter, which must be saved apart from its "
+            "base, or merged with PEFT's merge_and_unload"
         )
-    finder = _Finder(stored, model.embedding.name.partition(".")[0] + ".", exact)
+    finder = _Finder(known := Names(entries, model, exact), scheme)
     # A tied pair may be saved under either name. If both are there, both are used.
     embedding, head = finder.find(model.embedding), finder.find(model.head)
     if model.tied_head and embedding is None:
@@ -90,8 +85,8 @@ def tensors_by_name(
         elif name != model.head.name or not model.tied_head:
             names = [name] * ("[" not in name) + [view.name for view in weight.views]
             raise OtherTensorsError(f"model {files.name} has no tensor {' or '.join(names)}")
-    expected = re.compile(f"{_DERIVED.pattern}|{_BESIDE_TEXT.pattern}|{model.spare}")
-    if unused := sorted(name for name in stored.keys() - finder.used if not expected.search(name)):
+    spare = (_DERIVED.pattern, BESIDE_TEXT.pattern, model.spare, *[quantized.SPARE] * bool(scheme))
+    if unused := list(itertools.filterfalse(re.compile("|".join(spare)).search, known.unused())):
         if exact:
             raise OtherTensorsError(f"model {files.name} has a further tensor {unused[0]}")
         warnings.warn(
@@ -102,62 +97,102 @@ def tensors_by_name(
     return by_name
 
 
-class _Finder:
-    def __init__(self, stored: dict[str, StoredTensor], body: str, exact: bool) -> None:
-        self._stored, self._body, self._exact = stored, body, exact
-        self.used: set[str] = set()
+class Names:
+    """Unless `exact`, they may be spelled otherwise."""
 
-    def find(self, weight: Weight) -> StoredTensor | None:
-        if (tensor := self._take(weight.name)) is not None:
-            return _checked(weight.name, tensor, weight.shape)
-        for view in weight.views:
-            if (tensor := self._take(view.name)) is not None:
-                size = 4 if _checked(view.name, tensor, view.shape).dtype == "float32" else 2
-                offset, strides = tensor.offset + view.start * size, view[-2:]
-                return StoredTensor(tensor.path, offset, tensor.dtype, weight.shape, *strides)
-        return self._join_shards(weight)
+    def __init__(self, entries: dict[str, Entry], model: Stack, exact: bool = False) -> None:
+        self._entries, self._exact = entries, exact
+        self._body = model.embedding.name.partition(".")[0] + "."
+        self._used: set[str] = set()
 
-    def _take(self, name: str) -> StoredTensor | None:
+    def take(self, name: str) -> Entry | None:
         # Transformers adds or drops the name of the body, as it does between a model and its base.
         inner = name.removeprefix(self._body)
         within_towers = [f"{each}language_model.{inner}" for each in ("model.", "")]
         others = (inner, self._body + name, f"language_model.{name}", *within_towers)
         for spelling in (name,) if self._exact else (name, *others):
-            if spelling in self._stored:
-                self.used.add(spelling)
-                return self._stored[spelling]
+            if spelling in self._entries:
+                self._used.add(spelling)
+                return self._entries[spelling]
         return None
+
+    def unused(self) -> list[str]:
+        return sorted(self._entries.keys() - self._used)
+
+
+@functools.cache
+def _steps(first: int, count: int, step: int = 1) -> NDArray[np.int32]:
+    return np.arange(first, first + count * step, step, dtype=np.int32)
+
+
+def part_of(matrix: StoredTensor, view: View, weight: Weight) -> StoredTensor:
+    """`matrix` is the one that `view` lies in: some of its rows, or their transpose."""
+    first = view.start // view.shape[-1] % view.shape[-2]
+    if view.column_stride == 1:
+        return matrix.with_rows(_steps(first, weight.rows))
+    return matrix.with_rows(_steps(first, weight.columns)).transposed()
+
+
+class _Finder:
+    def __init__(self, names: Names, scheme: Scheme | None) -> None:
+        self._names, self._scheme = names, scheme
+
+    def find(self, weight: Weight) -> StoredTensor | None:
+        if tensor := self._quantized(weight.name, weight.shape):
+            return tensor
+        if entry := self._names.take(weight.name):
+            return entry.floats(weight.shape)
+        views = (self._within(view, weight) for view in weight.views)
+        return next(filter(None, views), None) or self._join_shards(weight)
+
+    def _quantized(
+        self, name: str, shape: Shape, member: tuple[int, int] | None = None
+    ) -> StoredTensor | None:
+        """`member` is its index in a stack, and their count."""
+        if self._scheme is None or len(shape) != 2:
+            return None
+
+        def lookup(ending: str) -> Entry | None:
+            if name.endswith(".weight"):
+                entry = self._names.take(name.removesuffix("weight") + ending)
+            else:  # A bare parameter's name stands in place of "weight".
+                entry = self._names.take(name + f"_{ending}".removeprefix("_weight"))
+            return entry.member(*member) if entry and member else entry
+
+        return quantized.Matrix(self._scheme, lookup, (shape[0], shape[1])).find()
+
+    def _within(self, view: View, weight: Weight) -> StoredTensor | None:
+        index, start = divmod(view.start, math.prod(view.shape[-2:]))
+        member = (index, view.shape[0]) if len(view.shape) == 3 else None
+        if member and view.column_stride > 1:
+            # As floats, gpt-oss stores each expert's transpose; in MXFP4, the matrix itself.
+            is_mxfp4 = self._scheme is not None and self._scheme.method == "mxfp4"
+            if is_mxfp4 and (matrix := self._quantized(view.name, view.shape[:0:-1], member)):
+                return matrix.with_rows(_steps(start, weight.rows, view.row_stride))
+        elif len(weight.shape) == 2 and (
+            matrix := self._quantized(view.name, view.shape[-2:], member)
+        ):
+            return part_of(matrix, view, weight)
+        if (entry := self._names.take(view.name)) is None:
+            return None
+        entry.floats(view.shape)
+        axes = Axis(view.row_stride or weight.columns), Axis(view.column_stride)
+        offset = entry.element_offset(view.start)
+        return StoredTensor(
+            weight.shape, StoredArray(entry.path, offset, FLOATS[entry.dtype], *axes)
+        )
 
     def _join_shards(self, weight: Weight) -> StoredTensor | None:
         """A huge table is cut into parts that are all as long as the first, but for the last."""
-        stem, shards = weight.name.removesuffix("weight"), []
-        for name in (f"{stem}shard_{index}.weight" for index in itertools.count()):
-            if (shard := self._take(name)) is None:
-                break
-            shards.append((name, shard))
-        if not shards or not (first := shards[0][1]).shape:
+        stem = weight.name.removesuffix("weight")
+        names = (f"{stem}shard_{index}.weight" for index in itertools.count())
+        entries = list(filter(None, itertools.takewhile(bool, map(self._names.take, names))))
+        if not entries or not entries[0].shape:
             return None
-        rows = first.shape[0]
-        for index, (name, shard) in enumerate(shards):
-            left = max(weight.rows - index * rows, 0)
-            _checked(name, shard, (left if index + 1 == len(shards) else rows, weight.columns))
-        parts = tuple(shard for _, shard in shards)
-        return replace(first, shape=weight.shape, shards=parts, shard_rows=rows)
-
-
-def _checked(name: str, tensor: StoredTensor, shape: Shape) -> StoredTensor:
-    if tensor.dtype not in _DTYPES.values():
-        raise NotImplementedError(
-            f"{tensor.path}: {name} is stored as {tensor.dtype}; only {', '.join(_DTYPES)} are "
-            "supported"
-        )
-    # A convolution's has an axis of one in the middle.
-    if shape not in (tensor.shape, tensor.shape[::2] if tensor.shape[1:-1] == (1,) else None):
-        raise ValueError(
-            f"{tensor.path}: {name} must have shape {list(shape)} according to {CONFIG}, "
-            f"but has {list(tensor.shape)}"
-        )
-    return tensor
+        heights = [entries[0].shape[0]] * (len(entries) - 1)
+        heights.append(max(weight.rows - sum(heights), 0))
+        shapes = ((height, weight.columns) for height in heights)
+        return stored.stacked(list(map(Entry.floats, entries, shapes)))
 
 
 def _inside(origin: str, filename: object) -> str:
@@ -166,24 +201,3 @@ def _inside(origin: str, filename: object) -> str:
     if PurePosixPath(filename).is_absolute() or ".." in PurePosixPath(filename).parts:
         raise ValueError(f"{origin}: {filename} is outside the model's folder")
     return filename
-
-
-def _list_tensors(path: Path) -> dict[str, StoredTensor]:
-    # The library checks the header against the file, but does not give out the offsets.
-    try:
-        with safe_open(path, framework="numpy") as checked:
-            names = checked.keys()
-    except SafetensorError as error:
-        raise ValueError(f"{path} is truncated or is not a safetensors file: {error}") from error
-    with path.open("rb") as file:
-        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
-        start = file.tell()
-    return {
-        name: StoredTensor(
-            path,
-            start + (entry := header[name])["data_offsets"][0],
-            _DTYPES.get(entry["dtype"], entry["dtype"]),
-            tuple(entry["shape"]),
-        )
-        for name in names
-    }

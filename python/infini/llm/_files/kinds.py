@@ -5,7 +5,6 @@ from typing import NamedTuple
 from .settings import Settings
 from .source import CONFIG, GGUF, Files
 
-_ADAPTER = "adapter_config.json"
 # By the end of the class's name in `architectures`.
 _HEADS = {
     "ForSequenceClassification": "a classifier, reranker or reward model",
@@ -33,8 +32,6 @@ class Purpose(NamedTuple):
 
 def read_config(files: Files) -> Settings:
     path = files.find(CONFIG)
-    if files.size(_ADAPTER) is not None:
-        raise _adapter(files, alone=path is None)
     if path is None:
         if any(name.endswith(".gguf") for name in files.names()):
             raise NotImplementedError(f"model {files.name} is {GGUF}")
@@ -58,12 +55,3 @@ def other_purpose(files: Files, config: Settings) -> Purpose | None:
     if name.endswith("Model") and not name.endswith(("LMHeadModel", "ChatGLMModel")):
         return Purpose(files.name, f"{_EMBEDDING} or another without a head ({name})", True)
     return None
-
-
-def _adapter(files: Files, alone: bool) -> NotImplementedError:
-    base = Settings.read(files.require(_ADAPTER)).get("base_model_name_or_path")
-    what = "is a PEFT adapter" if alone else "has a PEFT adapter beside its weights"
-    return NotImplementedError(
-        f"model {files.name} {what} ({_ADAPTER}{f', for {base}' if base else ''}), and adapters "
-        "are not supported; merge it with PEFT's merge_and_unload, and save that to a new folder"
-    )

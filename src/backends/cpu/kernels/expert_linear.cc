@@ -25,9 +25,10 @@ class ExpertProducts {
  public:
   explicit ExpertProducts(const ExpertLinearArgs& args)
       : args_(args),
-        format_(ops::detail::WeightFormatNamed(args.format)),
-        steps_(format_.IsQuantized() ? StepsForIntegers(args.input, format_)
-                                     : StepsForFloats(args.input, format_, args.may_round)),
+        format_(ops::detail::FormatNumber(args.format)),
+        steps_(kWeightFormats[format_].format.HasIntegerCodes()
+                   ? StepsForIntegers(args.input, format_)
+                   : StepsForFloats(args.input, format_, args.may_round)),
         tokens_(Extent(args.expert_ids, 0)),
         choices_(Extent(args.expert_ids, 1)),
         rows_per_token_(Rank(args.input) == 3 ? choices_ : 1) {
@@ -155,7 +156,8 @@ class ExpertProducts {
   }
 
   Index BytesOfColumns(Index columns) const {
-    const auto block_rows = ops::detail::PackedLayout::Blocked(format_).block_rows;
+    const auto block_rows =
+        ops::detail::PackedLayout::Blocked(kWeightFormats[format_].format).block_rows;
     return columns / static_cast<Index>(block_rows) * Extent(args_.packed, 2);
   }
 
@@ -221,7 +223,7 @@ class ExpertProducts {
   }
 
   const ExpertLinearArgs& args_;
-  const WeightFormat& format_;
+  std::size_t format_;
   ProductSteps steps_;
   Index tokens_;
   Index choices_;

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "backends/cpu/kernels/amx_tiles.h"
-#include "backends/cpu/kernels/float_strips.h"
 #include "backends/cpu/kernels/float_tiles.h"
 #include "backends/cpu/thread_pool.h"
 
@@ -100,10 +99,10 @@ class FloatProduct {
     constexpr Index kFetchDistance = 4096;
     const Index height = tiling_.height;
     const Index streams = tiling_.streams;
-    const Strips reader(groups_, streams);
     if (tiling_.enter != nullptr) tiling_.enter(height);
     const Index bytes = Strips::Bytes(groups_);
     const Index tiles = end_tile - first_tile;
+    const Strips reader(groups_, streams, tiles);
     const Index spacing = CeilDiv(end_strip - first_strip, streams);
     for (Index first = first_strip; first < first_strip + spacing; ++first) {
       const char* strips[kMostStreams];
@@ -148,7 +147,7 @@ void VisitFloatInput(const Tensor& input, [[maybe_unused]] bool may_round, const
   body.template operator()<float, VectorTiling<Weight, float>>();
 }
 
-// `Strips` is one of the readers in float_strips.h.
+// `Strips` reads a format's strips for the tiles.
 template <typename Strips>
 void MultiplyByStrips(const PackedProduct& product, bool may_round) {
   const auto run = [&]<typename Input, auto kChoose>() {

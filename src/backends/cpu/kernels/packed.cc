@@ -19,22 +19,29 @@ using ops::detail::WeightFormatNamed;
 
 void PackWeight(const PackWeightArgs& args, rt::Launch& /*launch*/) {
   const WeightFormat& format = WeightFormatNamed(args.format);
-  (format.IsQuantized() ? PackIntegers : PackFloats)(args.weight, format, args.packed);
+  if (format.IsQuantized()) return PackQuantized(args);
+  PackFloats(args.weight, format, args.packed);
+}
+
+// The composed slot has this kernel quantise for it.
+const char* DeclinesPlainFloats(const PackWeightArgs& args, const rt::Launch& launch) {
+  if (WeightFormatNamed(args.format).IsQuantized()) return nullptr;
+  return DeclinesPlain<PackWeightArgs, &PackWeightArgs::weight>(args, launch);
 }
 
 void PackedLinear(const PackedLinearArgs& args, rt::Launch& launch) {
   const PackedProduct product{.input = args.input,
                               .weights = static_cast<const char*>(args.packed.data()),
-                              .format = WeightFormatNamed(args.format),
+                              .format = ops::detail::FormatNumber(args.format),
                               .bias = args.bias ? AsFloats(*args.bias, launch) : nullptr,
                               .out = args.out};
-  if (product.format.IsQuantized()) return MultiplyByIntegers(product);
+  if (kWeightFormats[product.format].format.HasIntegerCodes()) return MultiplyByIntegers(product);
   MultiplyByFloats(product, args.may_round);
 }
 
 void PackedEmbedding(const PackedEmbeddingArgs& args, rt::Launch& /*launch*/) {
   const WeightFormat& format = WeightFormatNamed(args.format);
-  const auto unpack = format.IsQuantized() ? UnpackIntegers : UnpackFloats;
+  const auto unpack = format.IsQuantized() ? UnpackQuantized : UnpackFloats;
   const Tensor& out = args.out;
   const Index depth = Extent(out, 1);
   ParallelFor(Extent(out, 0), 4 * depth, [&](Index begin, Index end) {
@@ -47,7 +54,7 @@ void PackedEmbedding(const PackedEmbeddingArgs& args, rt::Launch& /*launch*/) {
   });
 }
 
-const Registration<PackWeight, DeclinesPlain<PackWeightArgs, &PackWeightArgs::weight>> kPackWeight;
+const Registration<PackWeight, DeclinesPlainFloats> kPackWeight;
 const Registration<PackedLinear, DeclinesPlain<PackedLinearArgs, &PackedLinearArgs::input>>
     kPackedLinear;
 const Registration<PackedEmbedding, DeclinesPlain<PackedEmbeddingArgs, &PackedEmbeddingArgs::out>>

@@ -5,10 +5,12 @@
 #include <span>
 
 #include "backends/cpu/kernels/rows.h"
+#include "ops/args/pack_weight.h"
 #include "ops/packed.h"
 
 namespace infini::cpu {
 
+using ops::detail::kWeightFormats;
 using ops::detail::WeightFormat;
 
 inline constexpr Index kGroupSize = ops::detail::kPackedGroupSize;
@@ -24,7 +26,8 @@ struct Span {
 struct PackedProduct {
   const Tensor& input;
   const char* weights;
-  const WeightFormat& format;
+  // In `kWeightFormats`.
+  std::size_t format;
   // Null if there is none.
   const float* bias;
   const Tensor& out;
@@ -36,14 +39,16 @@ struct PackedProduct {
 };
 
 void PackFloats(const Tensor& weight, const WeightFormat& format, const Tensor& packed);
-void PackIntegers(const Tensor& weight, const WeightFormat& format, const Tensor& packed);
+// In either layout.
+void PackQuantized(const ops::PackWeightArgs& args);
 
 // These write whole groups.
 void UnpackFloats(const Tensor& packed, const WeightFormat& format, Index row, Index groups,
                   float* to);
-void UnpackIntegers(const Tensor& packed, const WeightFormat& format, Index row, Index groups,
-                    float* to);
+void UnpackQuantized(const Tensor& packed, const WeightFormat& format, Index row, Index groups,
+                     float* to);
 
+// FP8 counts as floats.
 void MultiplyByFloats(const PackedProduct& product, bool may_round);
 void MultiplyByIntegers(const PackedProduct& product);
 
@@ -62,8 +67,8 @@ struct ProductSteps {
   void (*multiply)(const PackedProduct& product, char* tiles, Span columns);
 };
 
-ProductSteps StepsForFloats(const Tensor& input, const WeightFormat& format, bool may_round);
-ProductSteps StepsForIntegers(const Tensor& input, const WeightFormat& format);
+ProductSteps StepsForFloats(const Tensor& input, std::size_t format, bool may_round);
+ProductSteps StepsForIntegers(const Tensor& input, std::size_t format);
 
 // `kMatrix` is the argument that has the weight's columns.
 template <typename Args, Tensor Args::* kMatrix>

@@ -1,10 +1,9 @@
-// From floats to quantised weights, and back.
+// Rounds floats to a quantised format.
 
 #include <algorithm>
 
-#include "backends/cpu/kernels/quantized_layout.h"
+#include "backends/cpu/kernels/quantized_block.h"
 #include "backends/cpu/kernels/transpose.h"
-#include "backends/cpu/thread_pool.h"
 
 namespace infini::cpu {
 namespace {
@@ -15,7 +14,7 @@ INFINI_INLINE IntVec MagnitudeBits(Vec v) { return std::bit_cast<IntVec>(Abs(v))
 // `scaled` within the range of the codes, less `kZero`.
 template <int kBits>
 INFINI_INLINE Vec Clamp(Vec scaled) {
-  constexpr float kZero = PackedGroup<kBits>::kZero;
+  constexpr float kZero = 1 << (kBits - 1);
   return Min(Max(scaled, Splat(-kZero)), Splat(kZero - 1));
 }
 
@@ -24,7 +23,7 @@ template <int kBits>
 Vec SearchScale(const Vec* columns, Vec extreme) {
   constexpr int kCandidates = 8;
   constexpr float kStep = kBits == 4 ? 0.25F : kBits == 6 ? 0.5F : 1.0F;
-  constexpr float kFirst = PackedGroup<kBits>::kZero + (kBits == 8 ? 0.0F : 0.75F);
+  constexpr float kFirst = (1 << (kBits - 1)) + (kBits == 8 ? 0.0F : 0.75F);
   Vec best = {};
   Vec least = Splat(kInfinity);
   for (int candidate = 0; candidate < kCandidates; ++candidate) {
@@ -47,7 +46,7 @@ Vec SearchScale(const Vec* columns, Vec extreme) {
 
 // `columns` has a row of the weight in each lane.
 template <int kBits>
-void PackGroup(const Vec* columns, char* group) {
+void RoundGroup(const Vec* columns, LooseBlock& to) {
   Vec extreme = {};
   for (int i = 0; i < kGroupSize; ++i) {
     extreme = MagnitudeBits(columns[i]) > MagnitudeBits(extreme) ? columns[i] : extreme;
@@ -58,54 +57,29 @@ void PackGroup(const Vec* columns, char* group) {
   BitVec quads[kQuads] = {};
   INFINI_UNROLL
   for (int i = 0; i < kGroupSize; ++i) {
-    const Vec code = Clamp<kBits>(columns[i] * inverse) + (kRounder + PackedGroup<kBits>::kZero);
+    const Vec code = Clamp<kBits>(columns[i] * inverse) + (kRounder + (1 << (kBits - 1)));
     quads[i / 4] |= (std::bit_cast<BitVec>(code) & 0xffU) << (i % 4 * 8);
   }
+  std::copy_n(quads, kQuads, to.quads);
   // The product is NaN for a group that holds NaN or infinity.
-  PackedGroup<kBits>::Write(group, ordinary ? scale : extreme * 0, quads);
-}
-
-template <int kBits>
-void PackStrip(const Tensor& weight, Index first_row, char* group) {
-  constexpr Index kPart = 8 * kGroupSize;
-  const Index rows = std::min(kLanes, Extent(weight, 0) - first_row);
-  const Index depth = RoundUp(Extent(weight, 1), kGroupSize);
-  alignas(kCacheLine) float part[kLanes][kPart] = {};
-  for (Index first = 0; first < depth; first += kPart) {
-    const Index count = std::min(kPart, depth - first);
-    for (Index row = 0; row < rows; ++row) {
-      WidenPart(weight, first_row + row, first, count, part[row]);
-    }
-    for (Index k = 0; k < count; k += kGroupSize, group += kBytesOf<PackedGroup<kBits>>) {
-      Vec columns[kGroupSize];
-      for (Index i = 0; i < kGroupSize; i += kLanes) {
-        for (Index row = 0; row < kLanes; ++row) columns[i + row] = Load(&part[row][k + i]);
-        Transpose(columns + i);
-      }
-      PackGroup<kBits>(columns, group);
-    }
-  }
+  to.terms[kScale][0] = BitsOf(ordinary ? scale : extreme * 0, ops::detail::kBFloat16Number);
 }
 
 }  // namespace
 
-void PackIntegers(const Tensor& weight, const WeightFormat& format, const Tensor& packed) {
-  VisitBits(format, [&]<int kBits>() {
-    const Index bytes = PackedGroup<kBits>::StripBytes(GroupCount(weight));
-    ParallelFor(Count(packed) / bytes, 8 * bytes, [&](Index begin, Index end) {
-      for (Index strip = begin; strip < end; ++strip) {
-        PackStrip<kBits>(weight, strip * kLanes, Address(packed, strip * bytes));
-      }
-    });
-  });
-}
-
-void UnpackIntegers(const Tensor& packed, const WeightFormat& format, Index row, Index groups,
-                    float* to) {
-  VisitBits(format, [&]<int kBits>() {
-    const char* strip = Address(packed, row / kLanes * PackedGroup<kBits>::StripBytes(groups));
-    UnpackRow<PackedGroup<kBits>>(strip, row % kLanes, groups, to);
-  });
+void QuantizeBlock(const ops::PackWeightArgs& args, const WeightFormat& format, BlockPlace place,
+                   LooseBlock& to) {
+  alignas(kCacheLine) float part[kLanes][kGroupSize] = {};
+  for (Index row = 0; row < std::min(kLanes, Extent(args.weight, 0) - place.first_row); ++row) {
+    WidenPart(args.weight, place.first_row + row, place.first_column, kGroupSize, part[row]);
+  }
+  Vec columns[kGroupSize];
+  for (Index i = 0; i < kGroupSize; i += kLanes) {
+    for (Index row = 0; row < kLanes; ++row) columns[i + row] = Load(&part[row][i]);
+    Transpose(columns + i);
+  }
+  const int bits = format.code.bits;
+  (bits == 4 ? RoundGroup<4> : bits == 6 ? RoundGroup<6> : RoundGroup<8>)(columns, to);
 }
 
 }  // namespace infini::cpu

@@ -22,10 +22,10 @@ INFINI_INLINE ShortVec PairSums(IntVec left, IntVec right) {
 
 // The same for signed bytes on the left, whose signs move to the right.
 INFINI_INLINE ShortVec SignedPairSums(IntVec left, IntVec right) {
-  using ByteVec = std::int8_t __attribute__((vector_size(4 * kLanes)));
-  const auto a = std::bit_cast<ByteVec>(left);
+  using Signed = std::int8_t __attribute__((vector_size(4 * kLanes)));
+  const auto a = std::bit_cast<Signed>(left);
 #ifdef __AVX512F__
-  const auto b = std::bit_cast<ByteVec>(right);
+  const auto b = std::bit_cast<Signed>(right);
   return PairSums(std::bit_cast<IntVec>(_mm512_abs_epi8(std::bit_cast<__m512i>(a))),
                   std::bit_cast<IntVec>(a < 0 ? -b : b));
 #else
@@ -45,20 +45,12 @@ INFINI_INLINE ShortVec PairSums(IntVec left, IntVec right) { return SignedPairSu
 #endif
 
 // Sums over one group. Inputs must be within ±127.
-template <QuantizedGroup Group>
+template <FactorRange kFactors>
 class GroupDots {
-  // Only VNNI takes the whole range of an unsigned byte.
-  static_assert(Group::kZero <= 64 || Group::kZero == 128);
-  static constexpr bool kIsSigned = Group::kZero > 64 && kLeftFlip == 0;
+  static constexpr bool kIsSigned = kFactors == FactorRange::kSigned;
 
  public:
-  // A factor is the weight's integer plus this. `start` takes away what that adds to the sum.
-  static constexpr int kExcess = kIsSigned ? 0 : Group::kZero;
-
-  INFINI_INLINE static IntVec Factors(const Group& group, int quad) {
-    return std::bit_cast<IntVec>(group.Quad(quad) ^ (kIsSigned ? 0x80808080U : 0U));
-  }
-
+  // `start` takes away what the factors' zero adds to the sum.
 #if defined(INFINI_VNNI) || defined(__aarch64__)
   INFINI_INLINE void Begin(std::int32_t start) { sums_ = IntVec{} + start; }
   INFINI_INLINE void Add(IntVec factors, IntVec inputs) { sums_ = AddDots(sums_, factors, inputs); }
@@ -86,7 +78,7 @@ class GroupDots {
 
  private:
   // 16 products of at most 15 * 127 fit 16 bits.
-  static constexpr bool kStaysShort = Group::kZero <= 8;
+  static constexpr bool kStaysShort = kFactors == FactorRange::kBelow16;
 
   INFINI_INLINE static IntVec Ones() { return IntVec{} + 0x00010001; }
 #endif

@@ -1,64 +1,117 @@
-// What the quantised product asks of a format. A strip holds `kLanes` rows, one in each lane, as a
-// run of groups. A group is the 16 or 32 columns that share a scale, and a weight in it is
-// `scale * (code - kZero) + offset`.
+// What the quantised product sees of a format. A group is the 16 or 32 columns of a strip that
+// share a scale, and a weight in it is `scale * (factor - zero) + offset`.
 #pragma once
 
-#include <concepts>
+#include <algorithm>
+#include <array>
 
-#include "backends/cpu/kernels/packed.h"
+#include "backends/cpu/kernels/amx_tiles.h"
+#include "backends/cpu/kernels/integer_dot.h"
+#include "backends/cpu/kernels/quantized_layout.h"
 
 namespace infini::cpu {
 
-// A view of one group of a strip. Outer scales, zero points and tables are its own business.
-template <typename Group>
-concept QuantizedGroup = requires(const Group group, const char* strip, Index number) {
-  { Group::kFormat } -> std::convertible_to<WeightFormat>;
-  // Codes are below twice this.
-  { Group::kZero } -> std::convertible_to<int>;
-  { Group::StripBytes(number) } -> std::same_as<Index>;
-  Group(strip, number);
-  // Four neighbouring columns, a byte each: what one lane of a dot product takes.
-  { group.Quad(0) } -> std::same_as<BitVec>;
-  // And `Offsets`, if the format has those or zero points.
-  { group.Scales() } -> std::same_as<Vec>;
+enum class FactorRange : std::uint8_t { kBelow16, kBelow128, kSigned, kUnsigned };
+
+// Formats that agree in this share their kernels for many rows.
+template <Index kWidth, bool kOffsets, FactorRange kRange>
+struct Arithmetic {
+  static constexpr Index kColumns = kWidth;
+  static constexpr bool kHasOffsets = kOffsets;
+  static constexpr FactorRange kFactors = kRange;
 };
 
-template <QuantizedGroup Group>
-inline constexpr Index kColumnsOf = std::min<Index>(Group::kFormat.scale.columns, kGroupSize);
+template <std::size_t kNumber>
+class PackedGroup {
+  static constexpr StripLayout kLayout{ops::detail::kWeightFormats[kNumber].format};
+  static constexpr Number kCode = kLayout.format().code;
+  static constexpr bool kIsWide = kCode.bits == 8 || kCode.kind == Number::Kind::kNonLinear;
+  // Only VNNI takes the whole range of an unsigned byte.
+  static constexpr bool kIsUnsigned = kLeftFlip != 0;
 
-template <QuantizedGroup Group>
-inline constexpr int kQuadsOf = kColumnsOf<Group> / 4;
+ public:
+  static constexpr int kZero = kIsWide           ? (kIsUnsigned ? 128 : 0)
+                               : kCode.IsTable() ? 12
+                                                 : kCode.zero;
+  using Kind = Arithmetic<std::min<Index>(kLayout.format().terms[kScale].columns, kGroupSize),
+                          kLayout.Has(kOffset) || kLayout.Has(kZeroPoint),
+                          kIsUnsigned                           ? FactorRange::kUnsigned
+                          : kIsWide                             ? FactorRange::kSigned
+                          : (kCode.bits > 4 || kCode.IsTable()) ? FactorRange::kBelow128
+                                                                : FactorRange::kBelow16>;
+  // On average.
+  static constexpr Index kBytes = kLayout.Bytes(256) * Kind::kColumns / 256;
 
-template <QuantizedGroup Group>
-inline constexpr bool kHasOffsets =
-    Group::kFormat.offset.number.bits + Group::kFormat.zero_point.number.bits > 0;
+  static constexpr Index StripBytes(Index groups) { return kLayout.Bytes(groups * kGroupSize); }
 
-// On average.
-template <QuantizedGroup Group>
-inline constexpr Index kBytesOf = Group::StripBytes(16) / 16;
+  INFINI_INLINE PackedGroup(const char* strip, Index number)
+      : column_(number * Kind::kColumns),
+        block_(strip + kLayout.BlockStart(column_)),
+        codes_(strip + kLayout.GroupStart(column_)) {}
 
-// Writes one row of a strip.
-template <QuantizedGroup Group>
-void UnpackRow(const char* strip, Index lane, Index groups, float* to) {
-  for (Index number = 0; number < groups; ++number, to += kColumnsOf<Group>) {
-    const Group group(strip, number);
-    const float scale = group.Scales()[lane];
-    std::uint8_t codes[kColumnsOf<Group>];
-    INFINI_UNROLL
-    for (int quad = 0; quad < kQuadsOf<Group>; ++quad) {
-      StoreAs<std::uint32_t>(&codes[Index{4} * quad], group.Quad(quad)[lane]);
+  // Four neighbouring columns, a byte each: what one lane of a dot product takes.
+  INFINI_INLINE IntVec Factors(int quad) const {
+    BitVec codes;
+    if constexpr (Kind::kColumns == kGroupSize) {
+      codes = kLayout.Codes(codes_, quad);
+    } else {
+      codes = kLayout.Codes(codes_, quad + static_cast<int>(column_ & 16) / 4);
     }
-    for (Index i = 0; i < kColumnsOf<Group>; ++i) {
-      to[i] = scale * static_cast<float>(codes[i] - Group::kZero);
-      if constexpr (kHasOffsets<Group>) to[i] += group.Offsets()[lane];
+    if constexpr (kCode.IsTable()) {
+      return std::bit_cast<IntVec>(LookUp(kTable.data(), std::bit_cast<ByteVec>(codes)));
+    }
+    return std::bit_cast<IntVec>(kIsWide && !kIsUnsigned ? codes ^ 0x80808080U : codes);
+  }
+
+  INFINI_INLINE Vec Scales() const { return kLayout.Scales(block_, column_); }
+
+  INFINI_INLINE Vec Offsets() const {
+    if constexpr (kLayout.Has(kZeroPoint)) {
+      return ((kIsWide ? 128.0F : 0.0F) - kLayout.Values(block_, kZeroPoint, column_)) * Scales();
+    }
+    if constexpr (kLayout.Has(kOffset)) return kLayout.Offsets(block_, column_);
+    return Vec{};
+  }
+
+ private:
+  static constexpr auto kTable = [] {
+    std::array<std::uint8_t, 16> table = {};
+    for (std::size_t i = 0; i < table.size(); ++i) {
+      table[i] = static_cast<std::uint8_t>(ops::detail::LevelsOf(kCode)[i] + kZero);
+    }
+    return table;
+  }();
+
+  Index column_;
+  const char* block_;
+  const char* codes_;
+};
+
+// A group that many rows will meet. For AMX, its factors are signed and have no zero.
+template <typename Kind>
+struct UnpackedGroup {
+  template <typename Group>
+  static void Unpack(const char* strip, Index groups, void* to) {
+    constexpr std::uint8_t kZero = amx::kIsPresent ? Group::kZero : 0;
+    for (Index number = 0; number < groups; ++number) {
+      const Group group(strip, number);
+      UnpackedGroup& unpacked = static_cast<UnpackedGroup*>(to)[number];
+      INFINI_UNROLL
+      for (int quad = 0; quad < Kind::kColumns / 4; ++quad) {
+        unpacked.quads[quad] =
+            std::bit_cast<IntVec>(std::bit_cast<ByteVec>(group.Factors(quad)) - kZero);
+      }
+      unpacked.terms[0] = group.Scales();
+      if constexpr (Kind::kHasOffsets) unpacked.terms[1] = group.Offsets();
     }
   }
-}
 
-// A group with nothing larger counts as zeros, since its scale would have no reciprocal.
-inline constexpr float kLeastMagnitude = 1e-35F;
+  INFINI_INLINE IntVec Factors(int quad) const { return quads[quad]; }
+  INFINI_INLINE Vec Scales() const { return terms[0]; }
+  INFINI_INLINE Vec Offsets() const { return terms[Kind::kHasOffsets ? 1 : 0]; }
 
-// Adding this rounds a small value to an integer, which is then in the low bits of the sum.
-inline constexpr float kRounder = 0x1.8p23F;
+  IntVec quads[Kind::kColumns / 4];
+  Vec terms[Kind::kHasOffsets ? 2 : 1];
+};
 
 }  // namespace infini::cpu

@@ -16,14 +16,14 @@ struct RoundedGroup {
 
   std::int8_t values[kColumns];
   float scale;
-  // Takes away what the excess in a kernel's factors adds to a dot product.
+  // Takes away what the zero of a format's factors adds to a dot product.
   std::int32_t start;
   // Of the scaled values.
   [[no_unique_address]] std::conditional_t<kHasSum, float, Nothing> sum;
 };
 
-template <QuantizedGroup Group>
-using InputOf = RoundedGroup<kColumnsOf<Group>, kHasOffsets<Group>>;
+template <typename Kind>
+using InputOf = RoundedGroup<Kind::kColumns, Kind::kHasOffsets>;
 
 INFINI_INLINE void StoreLowBytes(std::int8_t* to, IntVec v) {
 #if defined(__AVX2__) && !defined(__AVX512F__)
@@ -38,7 +38,7 @@ INFINI_INLINE void StoreLowBytes(std::int8_t* to, IntVec v) {
 
 // Rounds up to `kLanes` groups, which then share the work across lanes.
 template <Index kColumns, bool kHasSum>
-void RoundGroups(const float* from, Index count, int excess, RoundedGroup<kColumns, kHasSum>* to,
+void RoundGroups(const float* from, Index count, int zero, RoundedGroup<kColumns, kHasSum>* to,
                  Index stride) {
   Vec partial[kLanes];
   for (Index g = 0; g < kLanes; ++g) {
@@ -62,7 +62,7 @@ void RoundGroups(const float* from, Index count, int excess, RoundedGroup<kColum
   const Vec sums = SumEach(partial);
   const Vec scales = largest * (1.0F / 127) + sums * 0;
   // The bound is there to replace NaN, which has no integer.
-  const IntVec starts = __builtin_convertvector(Max(sums, Splat(-1e4F)), IntVec) * -excess;
+  const IntVec starts = __builtin_convertvector(Max(sums, Splat(-1e4F)), IntVec) * -zero;
   for (Index g = 0; g < count; ++g) {
     to[g * stride].scale = scales[g];
     to[g * stride].start = starts[g];
@@ -72,11 +72,11 @@ void RoundGroups(const float* from, Index count, int excess, RoundedGroup<kColum
 
 // Rounds the rows of one tile to `to [groups, height]`. Rows past the end are zeros.
 template <Index kColumns, bool kHasSum>
-void RoundTile(const Tensor& input, Index first_row, Index height, int excess,
+void RoundTile(const Tensor& input, Index first_row, Index height, int zero,
                RoundedGroup<kColumns, kHasSum>* to) {
-  const Index groups = CeilDiv(Extent(input, 1), kColumns);
+  const Index groups = GroupCount(input) * kGroupSize / kColumns;
   const bool is_ready = input.dtype() == DataType::kFloat32 && input.stride(1) == 1 &&
-                        Extent(input, 1) % kColumns == 0;
+                        Extent(input, 1) % kGroupSize == 0;
   alignas(kCacheLine) float part[kLanes * kColumns];
   for (Index row = first_row; row < first_row + height; ++row, ++to) {
     if (row >= Extent(input, 0)) {
@@ -91,7 +91,7 @@ void RoundTile(const Tensor& input, Index first_row, Index height, int excess,
       } else {
         WidenPart(input, row, g * kColumns, count * kColumns, part);
       }
-      RoundGroups(from, count, excess, to + g * height, height);
+      RoundGroups(from, count, zero, to + g * height, height);
     }
   }
 }

@@ -1,4 +1,4 @@
-// Tiles of the quantised product, by dot products of vectors.
+// Tiles of the quantised product. A step adds one group to a tile's sums.
 #pragma once
 
 #include "backends/cpu/kernels/lookahead.h"
@@ -11,14 +11,15 @@ namespace infini::cpu {
 struct QuantizedJob : PackedProduct {
   Index groups;
   Index strip_bytes;
+  void (*unpack)(const char* strip, Index groups, void* to);
 };
 
 // How every kernel adds a group, so that all give the same bits. `of_input(member)` puts that
 // member of each lane's input in the lane.
-template <QuantizedGroup Group, typename OfInput>
+template <typename Kind, typename OfInput>
 INFINI_INLINE Vec AddGroup(Vec sums, IntVec dots, Vec scales, Vec offsets, OfInput of_input) {
-  sums = Fma(ToFloats(dots), scales * of_input(&InputOf<Group>::scale), sums);
-  if constexpr (kHasOffsets<Group>) sums = Fma(offsets, of_input(&InputOf<Group>::sum), sums);
+  sums = Fma(ToFloats(dots), scales * of_input(&InputOf<Kind>::scale), sums);
+  if constexpr (Kind::kHasOffsets) sums = Fma(offsets, of_input(&InputOf<Kind>::sum), sums);
   return sums;
 }
 
@@ -27,96 +28,180 @@ INFINI_INLINE auto InEveryLane(const Input& input) {
   return [&input](auto member) __attribute__((always_inline)) { return Splat(input.*member); };
 }
 
-template <QuantizedGroup Group>
-INFINI_INLINE Vec OffsetsOf(const Group& group) {
-  if constexpr (kHasOffsets<Group>) return group.Offsets();
-  return Vec{};
-}
-
-// Reads the strips as `kStreams` long streams, since on some processors one gets far less from
-// memory.
-template <QuantizedGroup Group, int kHeight, int kStreams, Cache kCache = Cache::kLevel1>
-struct DotTiles {
-  using Dots = GroupDots<Group>;
-  using Input = InputOf<Group>;
+// By dot products of vectors.
+template <typename Kind, int kHeight, int kWidth = 1>
+struct DotStep {
+  using Input = InputOf<Kind>;
 
   static constexpr int kRows = kHeight;
-  static constexpr int kExcess = Dots::kExcess;
+  static constexpr int kStrips = kWidth;
+  static constexpr void (*kArrange)(Input*, Index) = nullptr;
+
+  // `sums` is `[kStrips, kRows]`, and `group_of(s)` gives that strip's group.
+  template <typename GroupOf>
+  INFINI_INLINE static void Add(const Input* inputs, const GroupOf& group_of, Vec* sums) {
+    GroupDots<Kind::kFactors> dots[kStrips * kRows];
+    INFINI_UNROLL
+    for (int i = 0; i < kStrips * kRows; ++i) dots[i].Begin(inputs[i % kRows].start);
+    INFINI_UNROLL
+    for (int quad = 0; quad < Kind::kColumns / 4; ++quad) {
+      IntVec factors[kStrips];
+      INFINI_UNROLL
+      for (int s = 0; s < kStrips; ++s) factors[s] = group_of(s).Factors(quad);
+      INFINI_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        const IntVec input = IntVec{} + LoadAs<std::int32_t>(&inputs[row].values[Index{4} * quad]);
+        INFINI_UNROLL
+        for (int s = 0; s < kStrips; ++s) dots[s * kRows + row].Add(factors[s], input);
+      }
+    }
+    INFINI_UNROLL
+    for (int s = 0; s < kStrips; ++s) {
+      const Vec scales = group_of(s).Scales();
+      const Vec offsets = group_of(s).Offsets();
+      INFINI_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        const int i = s * kRows + row;
+        sums[i] = AddGroup<Kind>(sums[i], dots[i].End(inputs[row].start), scales, offsets,
+                                 InEveryLane(inputs[row]));
+      }
+    }
+  }
+
+  static void ToRows(Vec* /*sums*/) {}
+};
+
+// For few rows: weights are unpacked where they are used. Strips are read as several long streams,
+// since on some processors one gets far less from memory.
+template <typename Group, typename Step>
+struct DirectTiles : Step {
+  using Step::kRows;
+  using typename Step::Input;
 
   static void MultiplyBlock(const QuantizedJob& job, const Input* inputs, Span tiles, Span strips) {
-    const Index spacing = CeilDiv(strips.end - strips.begin, kStreams);
-    // Several tiles each fetch a share of the next strips, so that memory is never idle.
+    constexpr Index kMostStreams = 8;
+    const bool is_zen4 = kLanes == 16 && ProcessorIsZen4();
     const Index count = tiles.end - tiles.begin;
-    const Index advance = count > 1 ? CeilDiv(kBytesOf<Group>, count) : 0;
+    const Index wanted = PrefersTwoStreams() ? 2 : kRows > 1 || is_zen4 ? 4 : kRegisters / 4;
+    const Index spacing = CeilDiv(strips.end - strips.begin, count > 1 ? 1 : wanted);
     for (Index first = strips.begin; first < strips.begin + spacing; ++first) {
-      const char* streams[kStreams];
-      for (int s = 0; s < kStreams; ++s) {
-        streams[s] = job.weights + std::min(first + s * spacing, strips.end - 1) * job.strip_bytes;
-      }
+      const Index streams = CeilDiv(strips.end - first, spacing);
       for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
-        Vec sums[kStreams * kRows];
-        MultiplyTile(inputs + tile * kRows * job.groups, streams, job.groups,
-                     job.strip_bytes + (tile - tiles.begin) * job.groups * advance, advance, sums);
-        for (Index s = 0; s < kStreams && first + s * spacing < strips.end; ++s) {
-          job.Finish(sums + s * kRows, tile * kRows, kRows, (first + s * spacing) * kLanes);
+        // Several tiles each fetch a share of the next strip, so that memory is never idle.
+        // Fetching far ahead into its level-1 cache costs Zen 4 up to a third of its bandwidth.
+        const Fetching fetching = {
+            .offset = count > 1 ? job.strip_bytes + (tile - tiles.begin) * job.strip_bytes / count
+                                : 4096 / wanted,
+            .advance = CeilDiv(Group::kBytes, count),
+            .is_near = count == 1 && !is_zen4};
+        Vec sums[kMostStreams][kRows];
+        MultiplyTile(inputs + tile * kRows * job.groups, job.groups,
+                     {job.weights + first * job.strip_bytes, streams, spacing * job.strip_bytes},
+                     fetching, sums);
+        for (Index s = 0; s < streams; ++s) {
+          Step::ToRows(sums[s]);
+          job.Finish(sums[s], tile * kRows, kRows, (first + s * spacing) * kLanes);
         }
       }
     }
   }
 
  private:
-  // `results [kStreams, kRows]` from `inputs [groups, kRows]`.
-  INFINI_INLINE static void MultiplyTile(const Input* inputs, const char* const* strips,
-                                         Index groups, Index fetch_offset, Index fetch_advance,
-                                         Vec* results) {
-    constexpr Index kAhead = 4096 / kStreams;
-    constexpr Index kBytes = kBytesOf<Group>;
-    Vec sums[kStreams * kRows];
-    INFINI_UNROLL
-    for (int i = 0; i < kStreams * kRows; ++i) sums[i] = Vec{};
-    for (Index g = 0; g < groups; ++g, inputs += kRows) {
-      INFINI_UNROLL
-      for (Index line = 0; line < kBytes; line += kCacheLine) {
+  struct Streams {
+    const char* first;
+    Index count;
+    Index distance;
+  };
+
+  struct Fetching {
+    // From this far past a strip, moving by that much a group.
+    Index offset;
+    Index advance;
+    bool is_near;
+  };
+
+  [[gnu::noinline]] static void MultiplyTile(const Input* inputs, Index groups, Streams streams,
+                                             Fetching fetching, Vec (*results)[kRows]) {
+    constexpr Index kTurn = 128 / Group::Kind::kColumns;
+    for (Index s = 0; s < streams.count; ++s) std::fill_n(results[s], kRows, Vec{});
+    for (Index first = 0; first < groups; first += kTurn) {
+      const Index end = std::min(first + kTurn, groups);
+      for (Index s = 0; s < streams.count; ++s) {
+        const char* strip = streams.first + s * streams.distance;
+        Vec sums[kRows];
         INFINI_UNROLL
-        for (int s = 0; s < kStreams; ++s) Prefetch<kCache>(strips[s], g * kBytes + line + kAhead);
-      }
-      for (Index line = 0; kRows > 4 && line < fetch_advance; line += kCacheLine) {
-        INFINI_UNROLL
-        for (int s = 0; s < kStreams; ++s) {
-          Prefetch(strips[s], fetch_offset + g * fetch_advance + line);
+        for (int row = 0; row < kRows; ++row) sums[row] = results[s][row];
+        INFINI_NO_UNROLL
+        for (Index g = first; g < end; ++g) {
+          const Index ahead = fetching.offset + g * fetching.advance;
+          if (fetching.is_near) {
+            INFINI_UNROLL
+            for (Index line = 0; line < Group::kBytes; line += kCacheLine) {
+              Prefetch<Cache::kLevel1>(strip, ahead + line);
+            }
+          } else {
+            for (Index line = 0; line < fetching.advance; line += kCacheLine) {
+              Prefetch(strip, ahead + line);
+            }
+          }
+          const Group group(strip, g);
+          Step::Add(inputs + g * kRows, [&](int) -> const Group& { return group; }, sums);
         }
+        INFINI_UNROLL
+        for (int row = 0; row < kRows; ++row) results[s][row] = sums[row];
       }
-      Dots dots[kStreams * kRows];
-      INFINI_UNROLL
-      for (int i = 0; i < kStreams * kRows; ++i) dots[i].Begin(inputs[i % kRows].start);
-      INFINI_UNROLL
-      for (int quad = 0; quad < kQuadsOf<Group>; ++quad) {
-        IntVec factors[kStreams];
-        INFINI_UNROLL
-        for (int s = 0; s < kStreams; ++s) factors[s] = Dots::Factors({strips[s], g}, quad);
-        INFINI_UNROLL
-        for (int row = 0; row < kRows; ++row) {
-          const IntVec input =
-              IntVec{} + LoadAs<std::int32_t>(&inputs[row].values[Index{4} * quad]);
-          INFINI_UNROLL
-          for (int s = 0; s < kStreams; ++s) dots[s * kRows + row].Add(factors[s], input);
-        }
+    }
+  }
+};
+
+// For many rows: strips are unpacked once for all tiles.
+template <typename Kind, typename Step>
+struct UnpackedTiles : Step {
+  using Step::kRows;
+  using Step::kStrips;
+  using typename Step::Input;
+
+  static void MultiplyBlock(const QuantizedJob& job, const Input* inputs, Span tiles, Span strips) {
+    LocalMemory memory;
+    auto* unpacked = memory.Take<Group>(kStrips * job.groups);
+    // Each tile fetches a share of the next strips, so that memory is never idle.
+    const Index advance =
+        CeilDiv(kStrips * job.strip_bytes, (tiles.end - tiles.begin) * job.groups + 1);
+    for (Index first = strips.begin; first < strips.end; first += kStrips) {
+      for (Index s = 0; s < kStrips; ++s) {
+        const Index strip = std::min(first + s, strips.end - 1);
+        job.unpack(job.weights + strip * job.strip_bytes, job.groups, unpacked + s * job.groups);
       }
-      INFINI_UNROLL
-      for (int s = 0; s < kStreams; ++s) {
-        const Group group(strips[s], g);
-        const Vec scales = group.Scales();
-        const Vec offsets = OffsetsOf(group);
-        INFINI_UNROLL
-        for (int row = 0; row < kRows; ++row) {
-          const int i = s * kRows + row;
-          sums[i] = AddGroup<Group>(sums[i], dots[i].End(inputs[row].start), scales, offsets,
-                                    InEveryLane(inputs[row]));
+      for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
+        const Index ahead =
+            (first + kStrips) * job.strip_bytes + (tile - tiles.begin) * job.groups * advance;
+        Vec sums[kStrips * kRows];
+        MultiplyTile(inputs + tile * kRows * job.groups, unpacked, job, ahead, advance, sums);
+        Step::ToRows(sums);
+        for (Index s = 0; s < kStrips && first + s < strips.end; ++s) {
+          job.Finish(sums + s * kRows, tile * kRows, kRows, (first + s) * kLanes);
         }
       }
     }
+  }
+
+ private:
+  using Group = UnpackedGroup<Kind>;
+
+  INFINI_INLINE static void MultiplyTile(const Input* inputs, const Group* weights,
+                                         const QuantizedJob& job, Index ahead, Index advance,
+                                         Vec* results) {
+    const Index groups = job.groups;
+    const char* packed = job.weights;
+    Vec sums[kStrips * kRows];
     INFINI_UNROLL
-    for (int i = 0; i < kStreams * kRows; ++i) results[i] = sums[i];
+    for (int i = 0; i < kStrips * kRows; ++i) sums[i] = Vec{};
+    for (Index g = 0; g < groups; ++g, inputs += kRows, ++weights, ahead += advance) {
+      for (Index line = 0; line < advance; line += kCacheLine) Prefetch(packed, ahead + line);
+      Step::Add(inputs, [&](int s) -> const Group& { return weights[s * groups]; }, sums);
+    }
+    INFINI_UNROLL
+    for (int i = 0; i < kStrips * kRows; ++i) results[i] = sums[i];
   }
 };
 

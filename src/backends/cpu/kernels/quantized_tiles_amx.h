@@ -7,22 +7,22 @@
 
 namespace infini::cpu {
 
-template <QuantizedGroup Group>
+template <typename Kind>
 struct AmxTiles {
-  using Input = InputOf<Group>;
+  using Input = InputOf<Kind>;
 
   static constexpr int kRows = amx::kMostRows;
-  static constexpr int kExcess = 0;
+  static constexpr void (*kArrange)(Input*, Index) = nullptr;
 
   static void MultiplyBlock(const QuantizedJob& job, const Input* inputs, Span tiles, Span strips) {
-    const amx::Scope<> scope(kRows, kQuadsOf<Group>);
+    const amx::Scope<> scope(kRows, Kind::kColumns / 4);
     LocalMemory memory;
     auto* unpacked = memory.Take<Unpacked>(job.groups);
     // Each tile fetches a share of the next strip.
-    const Index advance = CeilDiv(kBytesOf<Group>, tiles.end - tiles.begin);
+    const Index advance = CeilDiv(job.strip_bytes, (tiles.end - tiles.begin) * job.groups + 1);
     for (Index number = strips.begin; number < strips.end; ++number) {
       const char* strip = job.weights + number * job.strip_bytes;
-      for (Index g = 0; g < job.groups; ++g) Unpack({strip, g}, unpacked[g]);
+      job.unpack(strip, job.groups, unpacked);
       for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
         const Index ahead = job.strip_bytes + (tile - tiles.begin) * job.groups * advance;
         Vec sums[kRows];
@@ -38,11 +38,7 @@ struct AmxTiles {
   // The groups whose sums are under way: one for each tile of sums.
   static constexpr int kLead = 4;
 
-  struct Unpacked {
-    BitVec quads[kQuadsOf<Group>];
-    Vec scales;
-    Vec offsets;
-  };
+  using Unpacked = UnpackedGroup<Kind>;
 
   struct Operands {
     // `[groups, kRows]`.
@@ -55,26 +51,14 @@ struct AmxTiles {
     Index fetch_advance;
   };
 
-  INFINI_INLINE static void Unpack(const Group& group, Unpacked& to) {
-    using Bytes = std::uint8_t __attribute__((vector_size(sizeof(BitVec))));
-    INFINI_UNROLL
-    for (int quad = 0; quad < kQuadsOf<Group>; ++quad) {
-      to.quads[quad] = std::bit_cast<BitVec>(std::bit_cast<Bytes>(group.Quad(quad)) -
-                                             std::uint8_t{Group::kZero});
-    }
-    to.scales = group.Scales();
-    if constexpr (kHasOffsets<Group>) to.offsets = group.Offsets();
-  }
-
   template <int kTile>
   INFINI_INLINE static void Step(const Operands& tile, Index g, IntVec* dots, Vec* sums) {
     if (const Index done = g - kLead; done >= 0 && done < tile.groups) {
       const Unpacked& weights = tile.weights[done];
-      const Vec offsets = kHasOffsets<Group> ? weights.offsets : Vec{};
       INFINI_UNROLL
       for (int row = 0; row < kRows; ++row) {
-        sums[row] = AddGroup<Group>(sums[row], dots[row], weights.scales, offsets,
-                                    InEveryLane(tile.inputs[done * kRows + row]));
+        sums[row] = AddGroup<Kind>(sums[row], dots[row], weights.Scales(), weights.Offsets(),
+                                   InEveryLane(tile.inputs[done * kRows + row]));
       }
     }
     if (g >= tile.groups) return;

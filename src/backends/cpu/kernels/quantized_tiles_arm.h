@@ -1,4 +1,4 @@
-// Tiles of the quantised product, by SMMLA. Sums stay in its squares until a tile is done.
+// A step of the quantised product, by SMMLA. Sums stay in its squares until a tile is done.
 #pragma once
 
 #ifdef __ARM_FEATURE_MATMUL_INT8
@@ -8,13 +8,12 @@
 
 namespace infini::cpu {
 
-template <QuantizedGroup Group, int kPairs>
-struct SquareTiles {
-  using Dots = GroupDots<Group>;
-  using Input = InputOf<Group>;
+template <typename Kind, int kPairs>
+struct SquareStep {
+  using Input = InputOf<Kind>;
 
   static constexpr int kRows = 2 * kPairs;
-  static constexpr int kExcess = Dots::kExcess;
+  static constexpr int kStrips = 1;
 
   // Has each two rows take turns, eight values each, through the values of both.
   static void Arrange(Input* inputs, Index count) {
@@ -26,63 +25,54 @@ struct SquareTiles {
       }
     }
   }
+  static constexpr auto kArrange = &Arrange;
 
-  static void MultiplyBlock(const QuantizedJob& job, const Input* inputs, Span tiles, Span strips) {
-    for (Index strip = strips.begin; strip < strips.end; ++strip) {
-      for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
-        Vec sums[kRows];
-        MultiplyTile(inputs + tile * kRows * job.groups, job.weights + strip * job.strip_bytes,
-                     job.groups, sums);
-        job.Finish(sums, tile * kRows, kRows, strip * kLanes);
+  template <typename GroupOf>
+  INFINI_INLINE static void Add(const Input* inputs, const GroupOf& group_of, Vec* sums) {
+    const auto& group = group_of(0);
+    IntVec weights[2][kSquares];
+    INFINI_UNROLL
+    for (int i = 0; i < 2 * kSquares; ++i) {
+      weights[i % 2][i / 2] =
+          TwoRowsOf(group.Factors(i / 2 * 2), group.Factors(i / 2 * 2 + 1), i % 2);
+    }
+    const Vec scales = group.Scales();
+    const Vec offsets = group.Offsets();
+    INFINI_UNROLL
+    for (int pair = 0; pair < kPairs; ++pair, inputs += 2) {
+      const Input& a = inputs[0];
+      const Input& b = inputs[1];
+      INFINI_UNROLL
+      for (int half = 0; half < 2; ++half) {
+        IntVec dots = Kind::kFactors == FactorRange::kSigned
+                          ? IntVec{}
+                          : IntVec{a.start, a.start, b.start, b.start};
+        INFINI_UNROLL
+        for (Index i = 0; i < kSquares; ++i) {
+          const std::int8_t* rows = inputs[2 * i / kSquares].values + 2 * i % kSquares * 8;
+          dots = AddSquare(dots, LoadAs<IntVec>(rows), weights[half][i]);
+        }
+        Vec& square = sums[2 * pair + half];
+        square = AddGroup<Kind>(
+            square, dots, ByColumn(scales, half), ByColumn(offsets, half),
+            [&](auto member) { return Vec{a.*member, a.*member, b.*member, b.*member}; });
       }
+    }
+  }
+
+  static void ToRows(Vec* sums) {
+    for (int row = 0; row < kRows; row += 2) {
+      const Vec squares[] = {sums[row], sums[row + 1]};
+      for (int i = 0; i < 2; ++i) sums[row + i] = RowOfSquares(squares, i);
     }
   }
 
  private:
   // Along the depth of a group.
-  static constexpr Index kSquares = kQuadsOf<Group> / 2;
+  static constexpr Index kSquares = Kind::kColumns / 8;
 
   INFINI_INLINE static Vec ByColumn(Vec v, int half) {
     return half == 0 ? Vec{v[0], v[1], v[0], v[1]} : Vec{v[2], v[3], v[2], v[3]};
-  }
-
-  INFINI_INLINE static void MultiplyTile(const Input* inputs, const char* strip, Index groups,
-                                         Vec* results) {
-    Vec sums[kPairs][2] = {};
-    for (Index g = 0; g < groups; ++g) {
-      INFINI_UNROLL
-      for (Index line = 0; line < kBytesOf<Group>; line += kCacheLine) {
-        Prefetch<Cache::kLevel1>(strip, g * kBytesOf<Group> + line + 2048);
-      }
-      const Group group(strip, g);
-      IntVec weights[2][kSquares];
-      INFINI_UNROLL
-      for (int i = 0; i < 2 * kSquares; ++i) {
-        weights[i % 2][i / 2] =
-            TwoRowsOf(Dots::Factors(group, i / 2 * 2), Dots::Factors(group, i / 2 * 2 + 1), i % 2);
-      }
-      const Vec scales = group.Scales();
-      const Vec offsets = OffsetsOf(group);
-      INFINI_UNROLL
-      for (int pair = 0; pair < kPairs; ++pair, inputs += 2) {
-        const Input& a = inputs[0];
-        const Input& b = inputs[1];
-        INFINI_UNROLL
-        for (int half = 0; half < 2; ++half) {
-          IntVec dots = kExcess == 0 ? IntVec{} : IntVec{a.start, a.start, b.start, b.start};
-          INFINI_UNROLL
-          for (Index i = 0; i < kSquares; ++i) {
-            const std::int8_t* rows = inputs[2 * i / kSquares].values + 2 * i % kSquares * 8;
-            dots = AddSquare(dots, LoadAs<IntVec>(rows), weights[half][i]);
-          }
-          sums[pair][half] = AddGroup<Group>(
-              sums[pair][half], dots, ByColumn(scales, half), ByColumn(offsets, half),
-              [&](auto member) { return Vec{a.*member, a.*member, b.*member, b.*member}; });
-        }
-      }
-    }
-    INFINI_UNROLL
-    for (int row = 0; row < kRows; ++row) results[row] = RowOfSquares(sums[row / 2], row % 2);
   }
 };
 
