@@ -3,12 +3,16 @@ import json
 import platform
 import subprocess
 import sys
+from dataclasses import is_dataclass
 
 import infini
 import infini.rt
 import numpy as np
 import pytest
-from infini._cli import selftest_cases
+from infini._cli import selftest_cases, selftest_models
+from infini.llm import _families
+from infini.llm._files.settings import Settings
+from infini.llm._specs import layers
 from support.coverage import ATEN_SLOT, served
 from support.dtypes import ALL
 
@@ -18,17 +22,19 @@ sys.modules.update(dict.fromkeys(["torch", "pytest", "hypothesis"]))
 from infini._cli import main
 sys.exit(main(sys.argv[1:]))
 """
-cached_reference = functools.cache(selftest_cases._reference)
+cached_reference = functools.cache(selftest_cases.reference_results)
 
 
 @pytest.fixture
 def selftest(run, monkeypatch):
-    """Runs the command on the operators named."""
+    """Runs the command on the operators named, and on the first few models."""
 
-    def selftest(*operators):
+    def selftest(*operators, models=0):
+        configs = dict(list(selftest_models.CONFIGS.items())[:models])
+        monkeypatch.setattr(selftest_models, "CONFIGS", configs)
         calls = {name: selftest_cases.CALLS[name] for name in operators}
         monkeypatch.setattr(selftest_cases, "CALLS", calls)
-        monkeypatch.setattr(selftest_cases, "_reference", cached_reference)
+        monkeypatch.setattr(selftest_cases, "reference_results", cached_reference)
         return run("selftest")
 
     return selftest
@@ -40,6 +46,7 @@ def test_it_passes_and_covers_all_that_the_device_serves(device, tmp_path):
     assert (process.returncode, process.stderr) == (0, "")
     report = json.loads(process.stdout)
     assert report["passed"]
+    assert len(report["models"]) == 2 * len(selftest_models.CONFIGS) + 2
     covered = {(device, x["operator"], x["slot"], x["dtype"]) for x in report["results"]}
     # Hiding PyTorch disables the ATen backend.
     native = {x for x in served() if x[0] == device and x[2] != ATEN_SLOT}
@@ -96,6 +103,36 @@ def test_one_wrong_element_fails_it(selftest, monkeypatch, dtype, fault, message
     [row] = [line for line in out.splitlines() if line.startswith("| add | 0 |")]
     assert f"**FAILED** {dtype}: " in row
     assert message in row
+
+
+def test_the_models_have_every_kind_of_layer():
+    def kinds_in(spec):
+        parts = spec if isinstance(spec, tuple) else getattr(spec, "__dict__", {}).values()
+        return {type(spec)}.union(*map(kinds_in, parts))
+
+    configs = selftest_models.CONFIGS.values()
+    stacks = tuple(_families.describe(Settings("config", config)) for config in configs)
+    kinds = {
+        x for x in vars(layers).values() if is_dataclass(x) and x.__module__ == layers.__name__
+    }
+    assert len(kinds) > 5
+    assert kinds - kinds_in(stacks) == set()
+
+
+@pytest.mark.parametrize(("rows", "phase"), [(slice(35), "prompt"), (slice(35, None), "decoding")])
+def test_wrong_logits_in_either_phase_fail_it(selftest, monkeypatch, rows, phase):
+    right = selftest_models._logits
+
+    def wrong(*arguments):
+        logits = right(*arguments)
+        logits[rows] *= 1.2
+        return logits
+
+    monkeypatch.setattr(selftest_models, "_logits", wrong)
+    status, out, err = selftest("add", models=1)
+    assert status == 1
+    assert err.endswith("the reference in the model with attention and MLP\n")
+    assert out.count(f"**FAILED** the {phase} is off by") == 4
 
 
 def test_an_unknown_device_is_an_error(run):

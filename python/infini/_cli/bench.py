@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import argparse
 import json
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
 from infini import _core, rt
@@ -12,7 +14,10 @@ from infini import _core, rt
 from . import model_options
 
 if TYPE_CHECKING:
+    from infini.llm import Model
     from infini.llm._bench import Phase
+
+_RANDOM_MODEL = "random weights in the shape of Llama-3.2-1B"
 
 
 class Report(TypedDict):
@@ -31,7 +36,7 @@ class Report(TypedDict):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    model_options.add_loading(parser)
+    model_options.add_loading(parser, _RANDOM_MODEL)
     add = parser.add_argument
     add("--prompt-tokens", type=int, default=512, metavar="N", help="to prefill (default: 512)")
     add("--new-tokens", type=int, default=128, metavar="N", help="to decode next (default: 128)")
@@ -51,7 +56,7 @@ def run(arguments: argparse.Namespace) -> None:
     # A rate that depends on the text is shown only if it is asked for.
     if arguments.speculate is None:
         arguments.speculate = arguments.draft is not None
-    model, device = model_options.load(arguments, tp), rt.Device(arguments.device)
+    model, device = _load(arguments, tp), rt.Device(arguments.device)
     if prompt_tokens + new_tokens > model.context_length:
         raise ValueError(
             f"--prompt-tokens and --new-tokens must fit in the model's context of "
@@ -60,7 +65,7 @@ def run(arguments: argparse.Namespace) -> None:
     ranks = tp * arguments.pp
     phases = Bench(model, prompt_tokens, new_tokens).measure(device, ranks, arguments.profile)
     report: Report = {
-        "model": arguments.model,
+        "model": arguments.model or _RANDOM_MODEL,
         "device": str(device),
         "tp": tp,
         "pp": arguments.pp,
@@ -80,6 +85,17 @@ def run(arguments: argparse.Namespace) -> None:
     print(", ".join(f"{name.replace('_', ' ')}: {value}" for name, value in stated.items()))
     for name, phase in phases.items():
         print(*_lines(name, phase), sep="\n")
+
+
+def _load(arguments: argparse.Namespace, tp: int) -> Model:
+    from infini.llm import _random_checkpoint
+
+    if arguments.model is not None:
+        return model_options.load(arguments, tp)
+    rt.capabilities(arguments.device)  # Refuses an absent device before gigabytes are written.
+    with tempfile.TemporaryDirectory() as folder:
+        _random_checkpoint.write(_random_checkpoint.LLAMA_1B, Path(folder))
+        return model_options.load(argparse.Namespace(**vars(arguments) | {"model": folder}), tp)
 
 
 def _lines(name: str, phase: Phase) -> Iterator[str]:

@@ -13,9 +13,11 @@ if TYPE_CHECKING:
     from infini.llm import Model
 
 
-def add_loading(parser: argparse.ArgumentParser) -> None:
+def add_loading(parser: argparse.ArgumentParser, default_model: str = "") -> None:
+    """`default_model` says what the command runs without `--model`, which it otherwise needs."""
     add = parser.add_argument
-    add("--model", required=True, metavar="ID_OR_FOLDER", help="a Hugging Face id, or a folder")
+    models = "a Hugging Face id, or a folder" + (default_model and f" (default: {default_model})")
+    add("--model", required=not default_model, metavar="ID_OR_FOLDER", help=models)
     add("--device", default="cpu", metavar="D", help="the first rank's device (default: cpu)")
     add(
         "--tp", type=int, metavar="N", help="tensor-parallel ranks (default: 1, or all of mpirun's)"

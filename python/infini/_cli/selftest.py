@@ -1,4 +1,4 @@
-"""Checks every operator of a device against the CPU, and prints a table for a report."""
+"""Checks a device's operators and tiny models against the CPU, and prints tables for a report."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from infini import _core, rt
 
 if TYPE_CHECKING:
     from .selftest_cases import Result
+    from .selftest_models import ModelResult
 
 
 class Report(TypedDict):
@@ -26,6 +27,7 @@ class Report(TypedDict):
     reference: str
     passed: bool
     results: list[Result]
+    models: list[ModelResult]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +42,7 @@ def _lowest_instruction_set(details: dict[str, str]) -> str:
 def run(arguments: argparse.Namespace) -> None:
     import numpy as np
 
-    from . import selftest_cases
+    from . import selftest_cases, selftest_models
 
     device = rt.Device(arguments.device)
     rt.Tensor(1, device=device)  # Says why, if the device cannot be used.
@@ -48,7 +50,11 @@ def run(arguments: argparse.Namespace) -> None:
     backend, is_cpu = backends[device.type], device.type == "cpu"
     cpu = backends["cpu"]["details"]
     reference = _lowest_instruction_set(cpu) if is_cpu else cpu["instruction_set"]
-    results = list(selftest_cases.compare(device, reference))
+    expected = selftest_cases.reference_results(reference)
+    results = list(selftest_cases.compare(device, expected))
+    models = list(selftest_models.compare(device, expected))
+    failed = [result["operator"] for result in results if result["failure"]]
+    failed += [f"the model with {result['model']}" for result in models if result["failure"]]
     report: Report = {
         "version": _core.__version__,
         "python": platform.python_version(),
@@ -58,14 +64,16 @@ def run(arguments: argparse.Namespace) -> None:
         "device_name": backend["devices"][0 if is_cpu else device.index],
         "details": backend["details"],
         "reference": f"cpu, native kernels, {reference} instruction set",
-        "passed": all(result["failure"] is None for result in results),
+        "passed": not failed,
         "results": results,
+        "models": models,
     }
     print(json.dumps(report) if arguments.json else "\n".join(_markdown(report)), flush=True)
     if not results:
         raise RuntimeError(f"{device} serves no operator")
-    if failed := {result["operator"]: None for result in results if result["failure"]}:
-        raise RuntimeError(f"{device} disagrees with the reference in {', '.join(failed)}")
+    if failed:
+        names = ", ".join(dict.fromkeys(failed))
+        raise RuntimeError(f"{device} disagrees with the reference in {names}")
 
 
 def _row(*cells: object) -> str:
@@ -102,3 +110,10 @@ def _markdown(report: Report) -> Iterator[str]:
     used = details.get("instruction_set")
     if used and used == _lowest_instruction_set(details):
         yield "The native kernels are the reference here, so this shows only that they repeat."
+    yield ""
+    yield _row("Model with", "Dtype", "Weights", "Error", "Result")
+    yield "|---|---|---|---|---|"
+    for model in report["models"]:
+        verdict = f"**FAILED** {model['failure']}" if model["failure"] else "ok"
+        weights = model["quantize"] or "bfloat16"
+        yield _row(model["model"], model["dtype"], weights, f"{model['error']:.1e}", verdict)

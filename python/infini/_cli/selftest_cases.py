@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from infini import ops, rt
 
+from . import selftest_models
 from .selftest_calls import CALLS, PAGED_CALLS, Shape
 
 # Rows and width: less than a vector, a few vectors, and enough for blocks and threads.
@@ -128,6 +129,7 @@ def _write_reference() -> None:
         for name, tensor in outputs.items()
     }
     archive = io.BytesIO()
+    arrays |= selftest_models.reference()
     np.savez(archive, **arrays)
     # Under PYTHONUNBUFFERED, `sys.stdout.buffer` is raw, and a signal cuts its write short.
     with open(sys.stdout.fileno(), "wb", closefd=False) as stdout:
@@ -146,7 +148,7 @@ def _runs(
             yield size, outputs
 
 
-def _reference(instruction_set: str) -> Mapping[str, NDArray[Any]]:
+def reference_results(instruction_set: str) -> Mapping[str, NDArray[Any]]:
     """From another process, since a process keeps to one instruction set."""
     environment = os.environ | {"INFINI_CPU_ISA": instruction_set}
     command = [sys.executable, "-m", __name__]
@@ -174,9 +176,8 @@ def _judge(result: Result, where: str, tensor: rt.Tensor, expected: NDArray[Any]
         result["failure"] = f"{where} is off by {error:.1e}, where {tolerance:g} is allowed"
 
 
-def compare(device: rt.Device, instruction_set: str) -> Iterator[Result]:
+def compare(device: rt.Device, reference: Mapping[str, NDArray[Any]]) -> Iterator[Result]:
     """A result for each operator, slot and dtype that `device` serves, and the CPU does too."""
-    reference = _reference(instruction_set)
     for operator in CALLS:
         plan = getattr(ops, "".join(map(str.capitalize, operator.split("_"))))
         slots = plan.active_implementation_indices(device)
