@@ -13,13 +13,13 @@ using detail::PackedLayout;
 
 PackedLayout LayoutOn(Device device, std::string_view format_name, const Config& config) {
   const detail::WeightFormat& format = detail::WeightFormatNamed(format_name);
-  const bool has_kernels = device.type() == Device::Type::kCpu;
+  const bool has_kernels = device.type() != Device::Type::kCambricon;
   const std::size_t slot = config.implementation_index();
   if (config.has_implementation_index() && slot != compose::kSlot && (slot != 0 || !has_kernels)) {
     FailValue("implementation_index must be one of [", has_kernels ? "0, " : "", compose::kSlot,
               "] on ", device.type(), ", but is ", slot);
   }
-  return has_kernels && slot == 0 ? PackedLayout::Blocked(format) : PackedLayout::Plain(format);
+  return device.type() == Device::Type::kCpu && slot == 0 ? PackedLayout::Blocked(format) : PackedLayout::Plain(format);
 }
 
 }  // namespace

@@ -125,17 +125,25 @@ def test_a_profile_bypasses_the_graphs_while_it_lasts(standin, model):
     assert (profiled["graph launches"], afterwards["graph launches"]) == (0, RANKS * 5)
 
 
-@pytest.mark.parametrize("option", [{"quantize": "int8"}, {"kv_dtype": "float16"}])
-def test_the_cpu_s_formats_are_refused(folder, device, option):
-    with pytest.raises(NotImplementedError, match=f"cpu, but the model would run on {device}"):
-        Model.load(folder, device, dtype="float32", **option)
+@pytest.mark.parametrize(
+    "option", [{"quantize": "int8"}, {"quantize": "int4"}, {"kv_dtype": "float16"}], ids=str
+)
+def test_the_cpu_s_formats_give_its_logits(folder, device, option):
+    def logits_on(device, tp):
+        model = Model.load(folder, device, tp, dtype="float32", **option)
+        return np.concatenate([model.logits(text), decode_logits(model, [text], 4)[0]])
+
+    text, tp = random_tokens(20), ranks_on(device)
+    expected = logits_on("cpu", tp)
+    # The CPU rounds the inputs of integer weights.
+    share = 0.05 if "quantize" in option else 0.005
+    assert np.linalg.norm(logits_on(device, tp) - expected) < share * np.linalg.norm(expected)
 
 
 def test_the_command_runs_in_native_slots(folder, device):
     slots = traced_generation(folder, device, "Hello" * 5, 10)
-    assert {"PagedAttention", "RotateAndCache", "Sample"} < set(slots)
-    for name in ("PackWeight", "PackedLinear", "PackedEmbedding"):
-        assert slots.pop(name) == {7}
+    assert {"PackedLinear", "PagedAttention", "RotateAndCache", "Sample"} < set(slots)
+    assert slots.pop("PackWeight") == {7}
     assert slots == {name: {0} for name in slots}
 
 

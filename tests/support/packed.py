@@ -7,6 +7,7 @@ from support.case import Case
 from support.coverage import COMPOSED_SLOT, serving_slots
 from support.dtypes import FLOATS, rounded
 
+GPUS = ("nvidia", "iluvatar", "metax", "moore", "hygon")
 INTEGER_FORMATS = ("int8", "int6", "int4")
 FORMATS = (*FLOATS, *INTEGER_FORMATS)
 
@@ -43,9 +44,13 @@ def random_weight(case, rows, columns, format):
 
 
 def input_rounding(a, slot):
-    """How far the CPU's kernels may move each input. The composed slot moves none."""
+    """How far native kernels may move each input. The composed slot moves none."""
     if slot == COMPOSED_SLOT:
         return 0 * a.input
+    if a.device in GPUS:
+        # As far as rounding each weight to the dtype of the input moves their product.
+        shares = {"float16": 2.0**-10, "bfloat16": 2.0**-8}
+        return abs(a.input) * (0 if a.format in FLOATS else shares.get(a.dtype, 0))
     if a.format not in (*FLOATS, "fp8_g128"):
         steps = abs(groups_of(a.input)).max(-1) / 127
         return for_each_element(steps, a.input.shape[1]) * (0.5 + 2.0**-14)

@@ -18,8 +18,9 @@ Formats ChooseFormats(const WantedFormats& wanted, DataType stored, Device devic
   const rt::Capabilities capabilities = rt::GetCapabilities(device);
   const DataType activations =
       wanted.activations.value_or(capabilities.prefers_float32 ? DataType::kFloat32 : stored);
-  if (std::ranges::count(capabilities.dtypes, activations) == 0) {
-    Refuse(device.ToString() + " has no " + NameOf(activations) + "; choose another dtype");
+  for (const DataType dtype : {activations, wanted.cache.value_or(activations)}) {
+    if (std::ranges::count(capabilities.dtypes, dtype) > 0) continue;
+    Refuse(device.ToString() + " has no " + NameOf(dtype) + "; choose another dtype");
   }
   const bool on_host = device.type() == kHost.type();
   if (wanted.mixed && !on_host) {
@@ -29,9 +30,9 @@ Formats ChooseFormats(const WantedFormats& wanted, DataType stored, Device devic
       wanted.mixed || (on_host && !wanted.activations && stored != DataType::kFloat32);
   // Unlike f16, bf16 has the range of f32.
   const DataType cache = wanted.cache.value_or(mixed ? DataType::kBFloat16 : activations);
-  if (cache != activations && (!on_host || activations != DataType::kFloat32)) {
+  if (cache != activations && activations != DataType::kFloat32) {
     Refuse("a kv_dtype of " + NameOf(cache) +
-           " needs the same dtype, or float32 or mixed on the cpu, but the model would run on " +
+           " needs the same dtype, float32 or mixed, but the model would run on " +
            device.ToString() + " in " + NameOf(activations));
   }
   return {activations, cache, wanted.weights, mixed};

@@ -11,7 +11,7 @@ CONFORMANCE := tests/ops $(wildcard tests/python/test_rt*) \
   tests/cli/test_selftest.py::test_it_passes_and_covers_all_that_the_device_serves
 # What warps of 64 lanes, no tensor cores and another collectives library could break.
 METAX_SAMPLE := $(addprefix tests/gpu/test_,smoke.py row_kernels.py attention_kernels.py \
-  selection_kernels.py product_paths.py collectives.py)
+  selection_kernels.py packed_kernels.py product_paths.py collectives.py)
 METAX_TESTS = tests/gpu/check_two_vendors.py \
   $(if $(FULL),tests/gpu/test_*.py $(CONFORMANCE),$(METAX_SAMPLE))
 

@@ -1,7 +1,8 @@
 // Taking tokens to their experts, and summing what comes back.
 
-#include "backends/cuda/kernels/launch.h"
+#include "backends/cuda/kernels/expert_blocks.h"
 #include "backends/cuda/kernels/ranking.h"
+#include "backends/cuda/kernels/staging.h"
 #include "backends/cuda/kernels/strided.h"
 #include "backends/cuda/registration.h"
 #include "ops/args/moe_align_block_size.h"
@@ -48,12 +49,14 @@ struct Alignment {
   Strided block_experts;
   Index blocks;
   int* padded_length;
+  bool clamps_ids;
 
   GPU_INLINE int ExpertAt(Index entry) const {
     if (entry >= entries) return -1;
     const auto position = static_cast<int>(entry);
     const Index expert =
         choices.ExpertOf(position / choices_per_token, position % choices_per_token);
+    if (clamps_ids && expert >= experts) return experts - 1;
     return expert >= 0 && expert < experts ? static_cast<int>(expert) : -1;
   }
 };
@@ -130,7 +133,7 @@ __global__ void __launch_bounds__(kThreads) AlignBlocks(Alignment p, int steps) 
   if ((steps & kScatter) != 0) ScatterChunk(p);
 }
 
-void MoeAlignBlockSize(const ops::MoeAlignBlockSizeArgs& args, rt::Launch& launch) {
+void Align(const ops::MoeAlignBlockSizeArgs& args, bool clamps_ids, rt::Launch& launch) {
   constexpr Index kShortestChunk = 4 * kThreads;
   constexpr Index kMostChunks = 64;
   constexpr Index kMostCounts = 1 << 20;
@@ -150,7 +153,8 @@ void MoeAlignBlockSize(const ops::MoeAlignBlockSizeArgs& args, rt::Launch& launc
                     Count(args.sorted_token_ids),
                     StridedOf(args.experts_ids),
                     Count(args.experts_ids),
-                    static_cast<int*>(args.num_tokens_post_pad.data())};
+                    static_cast<int*>(args.num_tokens_post_pad.data()),
+                    clamps_ids};
   const auto run = [&](Index blocks, int steps) {
     LaunchKernel(AlignBlocks, Grid{blocks, kThreads}, launch, p, steps);
   };
@@ -158,6 +162,10 @@ void MoeAlignBlockSize(const ops::MoeAlignBlockSizeArgs& args, rt::Launch& launc
   run(chunks, kCount);
   run(1, kPlace);
   run(chunks, kScatter);
+}
+
+void MoeAlignBlockSize(const ops::MoeAlignBlockSizeArgs& args, rt::Launch& launch) {
+  Align(args, /*clamps_ids=*/false, launch);
 }
 
 struct Summation {
@@ -218,4 +226,24 @@ void AddExpertKernels(rt::Backend& backend) {
 const Registration kRegistration(AddExpertKernels);
 
 }  // namespace
+
+ExpertBlocks SortByExpert(const Tensor& ids, Index experts, Index block_size, rt::Launch& launch) {
+  // Each expert that has an entry may end in a block with only one.
+  const Index used = Min(experts, Count(ids));
+  const auto blocks = static_cast<std::size_t>(used + (Count(ids) - used) / block_size);
+  const auto integers = [&](std::size_t count) {
+    return ScratchTensor({count}, DataType::kInt32, launch);
+  };
+  ops::MoeAlignBlockSizeArgs args;
+  args.topk_ids = ids;
+  args.num_experts = experts;
+  args.block_size = block_size;
+  args.sorted_token_ids = integers(blocks * block_size);
+  args.experts_ids = integers(blocks);
+  args.num_tokens_post_pad = integers(1);
+  Align(args, /*clamps_ids=*/true, launch);
+  return {rt::SplitAxis(args.sorted_token_ids, 0, static_cast<Index>(blocks), block_size),
+          args.experts_ids};
+}
+
 }  // namespace infini::gpu

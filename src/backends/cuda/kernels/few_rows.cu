@@ -92,7 +92,7 @@ __global__ void __launch_bounds__(kBlockThreads) FewRowsKernel(FewRows p) {
   const Index column = first + lane % kColumns;
   if (row >= p.rows || column >= p.columns) return;
   const float addend = p.addend.data != nullptr ? p.beta * p.addend.Float(row, column) : 0;
-  p.out.At<X>(row, column) = FromFloat<X>(p.alpha * own + addend);
+  p.out.SetFloat(row, column, p.alpha * own + addend);
 }
 
 template <typename X, typename Y>

@@ -1,5 +1,7 @@
 // The operators that are matrix products, reduced to what BLAS or the few-rows kernel takes.
 
+#include "backends/cuda/kernels/products.h"
+
 #include <algorithm>
 #include <optional>
 
@@ -18,11 +20,6 @@ namespace infini::gpu {
 namespace {
 
 using rt::Narrow;
-
-// A right operand that must be copied is taken in slabs of about this size, so that converting a
-// model's largest weight does not double it.
-constexpr Index kSlabElements = Index{1} << 24;
-constexpr Index kFewestSlabRows = 1024;
 
 // Scratch memory for one operand, reused by each of its parts.
 class Staging {
@@ -67,6 +64,15 @@ Tensor Part(const Tensor& tensor, Index axis, Index start, Index most) {
   return Narrow(tensor, axis, start, std::min(most, Extent(tensor, axis) - start));
 }
 
+// f32 wherever the dtype of the factors would round twice.
+DataType ResultDtype(const Product& product) {
+  const DataType dtype = product.x.dtype();
+  const bool is_uniform =
+      product.out.dtype() == dtype && (!product.addend || product.addend->dtype() == dtype);
+  const bool is_one_call = Extent(product.x, -1) <= kLargestBlasSize;
+  return is_uniform && is_one_call && BlasRoundsTo(dtype) ? dtype : DataType::kFloat32;
+}
+
 // The addend is put where the result goes, so that BLAS adds it before its one rounding.
 void MultiplyOnBlas(const Product& product, rt::Launch& launch) {
   const Blas blas(launch);
@@ -74,16 +80,22 @@ void MultiplyOnBlas(const Product& product, rt::Launch& launch) {
   const Tensor y = DistinctMatrices(product.y, Rank(product.out));
   const Index depth = Extent(x, -1);
   const DataType dtype = x.dtype();
-  const DataType result_dtype =
-      depth > kLargestBlasSize || !BlasRoundsTo(dtype) ? DataType::kFloat32 : dtype;
-  const Index slab = Suits(y, dtype)
-                         ? kLargestBlasSize
-                         : std::max(kFewestSlabRows, kSlabElements / (Count(y) / Extent(y, -2)));
+  const DataType result_dtype = ResultDtype(product);
+  const Index slab =
+      Suits(y, dtype) && !product.write_y ? kLargestBlasSize : SlabRows(Count(y) / Extent(y, -2));
   Staging x_staging(launch);
   Staging y_staging(launch);
   Staging out_staging(launch);
   const auto readable = [&](const Tensor& part, Staging& staging) {
     return Suits(part, dtype) ? part : staging.Copied(part, dtype);
+  };
+  const auto y_at = [&](Index n, Index k) {
+    if (!product.write_y) {
+      return readable(Part(Part(y, -2, n, slab), -1, k, kLargestBlasSize), y_staging);
+    }
+    Tensor rows = y_staging.Dense({std::min<std::size_t>(slab, y.size(0) - n), y.size(1)}, dtype);
+    product.write_y(n, rows);
+    return rows;
   };
   for (Index m = 0; m < Extent(x, -2); m += kLargestBlasSize) {
     for (Index n = 0; n < Extent(y, -2); n += slab) {
@@ -101,7 +113,7 @@ void MultiplyOnBlas(const Product& product, rt::Launch& launch) {
       for (Index k = 0; k < depth; k += kLargestBlasSize, beta = 1) {
         blas.Multiply(
             readable(Part(Part(x, -2, m, kLargestBlasSize), -1, k, kLargestBlasSize), x_staging),
-            readable(Part(Part(y, -2, n, slab), -1, k, kLargestBlasSize), y_staging), result,
+            y_at(n, k), result,
             product.alpha, beta);
       }
       if (!is_direct) CopyTensor(result, out, launch);
@@ -118,13 +130,6 @@ void GiveDepth(Product& product, rt::Launch& launch) {
   rt::PlatformRuntime(launch.device().type()).SetAsync(zeros, 0, size, launch.stream());
   product.x = Tensor(zeros, {rows, 1}, product.x.dtype(), launch.device());
   product.y = Tensor(zeros, {columns, 1}, product.x.dtype(), launch.device());
-}
-
-void Multiply(Product product, rt::Launch& launch) {
-  if (product.addend) product.addend = rt::Expand(*product.addend, product.out.shape());
-  if (Extent(product.x, -1) == 0) GiveDepth(product, launch);
-  if (HasFewRows(product)) return MultiplyFewRows(product, launch);
-  MultiplyOnBlas(product, launch);
 }
 
 // Where every matrix of `x [..., K]` meets one `y [N, K]`, one product reads `y` once.
@@ -176,4 +181,18 @@ void AddProductKernels(rt::Backend& backend) {
 const Registration kRegistration(AddProductKernels);
 
 }  // namespace
+
+void Multiply(Product product, rt::Launch& launch) {
+  if (product.addend) product.addend = rt::Expand(*product.addend, product.out.shape());
+  if (Extent(product.x, -1) == 0) GiveDepth(product, launch);
+  if (!product.write_y && HasFewRows(product)) return MultiplyFewRows(product, launch);
+  MultiplyOnBlas(product, launch);
+}
+
+Index SlabRows(Index row_elements) {
+  constexpr Index kSlabElements = Index{1} << 24;
+  constexpr Index kFewestRows = 1024;
+  return std::max(kFewestRows, kSlabElements / row_elements);
+}
+
 }  // namespace infini::gpu
