@@ -19,7 +19,8 @@ PackedLayout LayoutOn(Device device, std::string_view format_name, const Config&
     FailValue("implementation_index must be one of [", has_kernels ? "0, " : "", compose::kSlot,
               "] on ", device.type(), ", but is ", slot);
   }
-  return device.type() == Device::Type::kCpu && slot == 0 ? PackedLayout::Blocked(format) : PackedLayout::Plain(format);
+  return device.type() == Device::Type::kCpu && slot == 0 ? PackedLayout::Blocked(format)
+                                                          : PackedLayout::Plain(format);
 }
 
 }  // namespace

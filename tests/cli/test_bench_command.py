@@ -5,7 +5,8 @@ import re
 
 import pytest
 from infini import _limits, rt
-from infini.llm import Model
+from infini._cli.selftest_configs import CONFIGS
+from infini.llm import Model, _random_checkpoint
 from infini.llm._bench import decode_bytes, prefill_operations
 from support.checkpoints import SMALL
 
@@ -19,6 +20,15 @@ def small_buffer(monkeypatch):
     yield
     _limits._buffer.cache_clear()
     _limits.read_bandwidth.cache_clear()
+
+
+def test_without_a_model_it_measures_random_weights(run, monkeypatch):
+    monkeypatch.setattr(_random_checkpoint, "LLAMA_1B", CONFIGS["attention and MLP"])
+    status, out, err = run("bench", *SIZES, "--json")
+    assert (status, err) == (0, "")
+    report = json.loads(out)
+    assert report["model"].startswith("random weights")
+    assert report["decode"]["tokens_per_second"] > 0
 
 
 def test_json_relates_the_rates_to_the_limits(run, checkpoint, device):

@@ -13,13 +13,14 @@ from support.runtime_calls import Resources
 from support.tensors import Upload
 
 SAMPLING = "top_k_top_p_sampling_from_logits"
+THROUGH_THE_HOST = {"pack_weight", "moe_wna16_gemm"}
 
 
 def first_slot(device, operator):
     return class_of(operator).active_implementation_indices(device)[0]
 
 
-@pytest.mark.parametrize("operator", PLAIN_CALLS)
+@pytest.mark.parametrize("operator", sorted(set(PLAIN_CALLS) - THROUGH_THE_HOST))
 def test_a_graph_gives_the_result_of_the_call(device, operator):
     assert_replays(*plain_call(operator, device), first_slot(device, operator))
 

@@ -34,6 +34,8 @@ ANY_LENGTH = {
     (ALIGN, "sorted_token_ids"),
     (ALIGN, "experts_ids"),
     ("moe_sum", "expert_map"),
+    ("moe_wna16_gemm", "sorted_token_ids"),
+    ("moe_wna16_gemm", "expert_ids"),
 }
 
 every_operator = pytest.mark.parametrize("operator", PLAIN_CALLS)

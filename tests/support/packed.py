@@ -45,12 +45,12 @@ def random_weight(case, rows, columns, format):
 
 def input_rounding(a, slot):
     """How far native kernels may move each input. The composed slot moves none."""
-    if slot == COMPOSED_SLOT:
-        return 0 * a.input
     if a.device in GPUS:
         # As far as rounding each weight to the dtype of the input moves their product.
         shares = {"float16": 2.0**-10, "bfloat16": 2.0**-8}
         return abs(a.input) * (0 if a.format in FLOATS else shares.get(a.dtype, 0))
+    if slot == COMPOSED_SLOT:
+        return 0 * a.input
     if a.format not in (*FLOATS, "fp8_g128"):
         steps = abs(groups_of(a.input)).max(-1) / 127
         return for_each_element(steps, a.input.shape[1]) * (0.5 + 2.0**-14)

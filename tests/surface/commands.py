@@ -7,10 +7,11 @@ import typing
 
 from infini._cli.commands import make_parser
 from infini._cli.selftest_cases import Result
+from infini._cli.selftest_models import ModelResult
 from infini.llm._bench import Phase
 
 # The commands import these only for type checkers.
-_DEFERRED = {"Phase": Phase, "Result": Result}
+_DEFERRED = {"Phase": Phase, "Result": Result, "ModelResult": ModelResult}
 
 
 def _json_type(kind):

@@ -34,6 +34,7 @@ OPERATORS = [
         `out = input @ weight.T + bias`, for a weight from `pack_weight`. Sums are in f32.
 
         With integer codes, each 32 values of `input` may be rounded to int8 with one scale.
+        A GPU may instead round any quantised weight to the dtype of `input`.
         """,
         tensor("input", "Float `[M, K]`."),
         tensor("packed", _PACKED),

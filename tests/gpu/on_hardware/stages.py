@@ -1,5 +1,6 @@
 """What each stage runs. The jobs of a round run at once; a timing has the GPU to itself."""
 
+import importlib.util
 import os
 import sys
 from pathlib import Path
@@ -26,10 +27,15 @@ write(LLAMA_3B | (tiny if sys.argv[2] == "cpu" else {}), pathlib.Path(sys.argv[1
 """
 
 
+def _can_run(test):
+    """The references for imported formats come from a package that few machines have."""
+    return importlib.util.find_spec("gguf") or "support.imported" not in test.read_text()
+
+
 def _tests(*patterns):
     found = [sorted(ROOT.glob(f"tests/{pattern}")) for pattern in patterns]
     assert all(found), patterns
-    return [path.relative_to(ROOT) for paths in found for path in paths]
+    return [path.relative_to(ROOT) for paths in found for path in paths if _can_run(path)]
 
 
 class Stages:
@@ -55,7 +61,7 @@ class Stages:
         yield [Job("selftest", command, 120, prints_figures=True)]
 
     def decoder(self):
-        # Every worker's models would each take most of one GPU's memory for their caches.
+        # In one process, since each model takes a large share of the memory for its cache.
         yield [self._pytest("decoder", "gpu/test_generate.py", "gpu/test_capture.py", seconds=150)]
 
     def benchmarks(self):
@@ -73,7 +79,7 @@ class Stages:
         workers = ("--numprocesses", str(max(2, len(os.sched_getaffinity(0)) // 2)))
         # The tensor cores and the other aligned paths, which the conformance suite seldom reaches.
         kernels = ("gpu/test_*_kernels.py", "gpu/test_product_paths.py")
-        suite = ("ops", "python/test_rt*.py", *kernels)
+        suite = ("ops/test_*.py", "python/test_rt*.py", *kernels)
         yield [self._pytest("conformance", *suite, options=workers, seconds=480)]
         yield [self._pytest("stream ordering", "aten/test_streams.py", seconds=120)]
         if self._with_nccl:

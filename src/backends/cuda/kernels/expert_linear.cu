@@ -2,8 +2,6 @@
 // are sorted into blocks of one expert each, and BLAS multiplies each block by that expert's
 // unpacked weights. The host never learns the ids.
 
-#include "ops/args/expert_linear.h"
-
 #include "backends/cuda/blas.h"
 #include "backends/cuda/kernels/expert_blocks.h"
 #include "backends/cuda/kernels/packed_rows.h"
@@ -11,6 +9,7 @@
 #include "backends/cuda/kernels/staging.h"
 #include "backends/cuda/kernels/strided.h"
 #include "backends/cuda/registration.h"
+#include "ops/args/expert_linear.h"
 #include "ops/kernel.h"
 
 namespace infini::gpu {
@@ -164,7 +163,8 @@ void ExpertLinear(const Args& args, rt::Launch& launch) {
     return Combine(args, MultiplySorted(args, x, weights, launch), launch);
   }
   const Index experts = Extent(args.packed, 0);
-  if (!args.weights) return MultiplyPackedRows({x, weights, args.bias, args.out, ids, experts}, launch);
+  if (!args.weights)
+    return MultiplyPackedRows({x, weights, args.bias, args.out, ids, experts}, launch);
   const Tensor products =
       ScratchTensor({ids.numel(), args.out.size(-1)}, DataType::kFloat32, launch);
   MultiplyPackedRows({x, weights, std::nullopt, products, ids, experts}, launch);

@@ -1,10 +1,9 @@
-#include "ops/args/packed_linear.h"
-
 #include "backends/cuda/blas.h"
 #include "backends/cuda/kernels/packed_rows.h"
 #include "backends/cuda/kernels/products.h"
 #include "backends/cuda/kernels/staging.h"
 #include "backends/cuda/registration.h"
+#include "ops/args/packed_linear.h"
 #include "ops/kernel.h"
 
 namespace infini::gpu {
@@ -21,10 +20,10 @@ void PackedLinear(const Args& args, rt::Launch& launch) {
   const Tensor::Shape shape = {args.out.size(1), x.size(1)};
   if (!weights.IsQuantized()) {
     const bool must_widen = x.dtype() != weights.dtype && x.dtype() != DataType::kFloat32;
-    return Multiply({must_widen ? Dense(x, launch, DataType::kFloat32) : x,
-                     Tensor(args.packed.data(), shape, weights.dtype, x.device()), args.out,
-                     args.bias},
-                    launch);
+    return Multiply(
+        {must_widen ? Dense(x, launch, DataType::kFloat32) : x,
+         Tensor(args.packed.data(), shape, weights.dtype, x.device()), args.out, args.bias},
+        launch);
   }
   if (Extent(x, 0) <= kMostRowsUnpackedInPlace || weights.columns == 0) {
     return MultiplyPackedRows({InRuns(x, launch), weights, args.bias, args.out}, launch);

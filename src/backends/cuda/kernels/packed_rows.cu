@@ -2,7 +2,6 @@
 // matrix gives every multiprocessor several blocks.
 
 #include "backends/cuda/kernels/packed_rows.h"
-
 #include "backends/cuda/kernels/reduce.h"
 #include "backends/cuda/kernels/staging.h"
 #include "backends/cuda/kernels/strided.h"
@@ -122,7 +121,8 @@ __global__ void GPU_RESIDENT_BLOCKS(kMostThreads, kRows == 1 ? 4 : 2)
     const char* weights[kOutputs];
 #pragma unroll
     for (int i = 0; i < kOutputs; ++i) {
-      weights[i] = p.weights.Row(id * p.weights.rows + Min(tile * kOutputs + i, p.weights.rows - 1));
+      weights[i] =
+          p.weights.Row(id * p.weights.rows + Min(tile * kOutputs + i, p.weights.rows - 1));
     }
     for (Index unit = threadIdx.x; id >= 0 && unit < p.units; unit += blockDim.x) {
       AddUnit<Weight>(p, weights, unit, sums);

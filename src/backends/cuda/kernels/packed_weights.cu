@@ -1,9 +1,8 @@
 // Describing packed weights to a kernel, and turning rows of them back into floats.
 
-#include "backends/cuda/kernels/packed_weights.h"
-
 #include <algorithm>
 
+#include "backends/cuda/kernels/packed_weights.h"
 #include "backends/cuda/registration.h"
 #include "ops/args/packed_embedding.h"
 #include "ops/kernel.h"
@@ -15,7 +14,8 @@ constexpr bool SuitsWeightGroup(const formats::WeightFormat& format) {
   using Kind = formats::Number::Kind;
   if (!format.IsQuantized()) return true;
   const formats::Number code = format.code;
-  bool suits = code.kind == Kind::kInteger || code.IsTable() || code == formats::Number::Float(8, 4);
+  bool suits =
+      code.kind == Kind::kInteger || code.IsTable() || code == formats::Number::Float(8, 4);
   for (std::size_t term = 0; term < formats::kTermCount; ++term) {
     const formats::Shared& shared = format.terms[term];
     if (!shared.Exists()) continue;
@@ -128,8 +128,9 @@ const Registration kRegistration(AddPackedEmbeddingKernel);
 PackedWeights PackedWeightsOf(const Tensor& packed, std::string_view format_name, Index columns) {
   const auto& all = formats::kWeightFormats;
   // The operator's check has refused any other name.
-  const formats::WeightFormat& format =
-      std::find_if(all.begin(), all.end(), [&](const auto& each) { return each.name == format_name; })->format;
+  const formats::WeightFormat& format = std::find_if(all.begin(), all.end(), [&](const auto& each) {
+                                          return each.name == format_name;
+                                        })->format;
   PackedWeights w{};
   w.data = static_cast<const char*>(packed.data());
   w.row_bytes = Extent(packed, -1);
@@ -161,7 +162,8 @@ PackedWeights PackedWeightsOf(const Tensor& packed, std::string_view format_name
 void Unpack(const PackedWeights& weights, const RowChoice& choice, const Tensor& out,
             rt::Launch& launch) {
   if (choice.matrices == 0 || out.numel() == 0) return;
-  const Index groups = CeilDiv(weights.columns, weights.IsQuantized() ? kGroupColumns : kRunColumns);
+  const Index groups =
+      CeilDiv(weights.columns, weights.IsQuantized() ? kGroupColumns : kRunColumns);
   const Unpacking p{weights,
                     ViewOf(choice.ids, launch),
                     choice.matrices - 1,

@@ -151,7 +151,8 @@ class WeightGroup {
     };
 #pragma unroll
     for (int quad = 0; quad < kQuads; ++quad) {
-      spread[quad] = part(formats::Plane::Low(kBits), quad) | part(formats::Plane::High(kBits), quad);
+      spread[quad] =
+          part(formats::Plane::Low(kBits), quad) | part(formats::Plane::High(kBits), quad);
     }
 #pragma unroll
     for (int quad = 0; quad < kQuads; ++quad) quads_[quad] = spread[quad];

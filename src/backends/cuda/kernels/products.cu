@@ -1,12 +1,11 @@
 // The operators that are matrix products, reduced to what BLAS or the few-rows kernel takes.
 
-#include "backends/cuda/kernels/products.h"
-
 #include <algorithm>
 #include <optional>
 
 #include "backends/cuda/blas.h"
 #include "backends/cuda/kernels/few_rows.h"
+#include "backends/cuda/kernels/products.h"
 #include "backends/cuda/kernels/staging.h"
 #include "backends/cuda/registration.h"
 #include "ops/args/gemm.h"
@@ -113,8 +112,7 @@ void MultiplyOnBlas(const Product& product, rt::Launch& launch) {
       for (Index k = 0; k < depth; k += kLargestBlasSize, beta = 1) {
         blas.Multiply(
             readable(Part(Part(x, -2, m, kLargestBlasSize), -1, k, kLargestBlasSize), x_staging),
-            y_at(n, k), result,
-            product.alpha, beta);
+            y_at(n, k), result, product.alpha, beta);
       }
       if (!is_direct) CopyTensor(result, out, launch);
     }

@@ -10,8 +10,8 @@
 
 namespace infini::gpu {
 
-// `out [..., M, N] = alpha * x [..., M, K] @ y [..., N, K].T + beta * addend`. `x` is f32, or of the
-// dtype of `y`.
+// `out [..., M, N] = alpha * x [..., M, K] @ y [..., N, K].T + beta * addend`. `x` is f32, or of
+// the dtype of `y`.
 struct Product {
   rt::TensorView x;
   rt::TensorView y;
