@@ -17,7 +17,8 @@ function(infini_add_vendor_loadable name)
   message(STATUS "Building ${name}")
   add_library(infini-${name} INTERFACE)
 endfunction()
-foreach(command target_sources target_include_directories target_link_libraries)
+foreach(command target_sources target_compile_definitions
+    target_include_directories target_link_libraries)
   function(${command})
   endfunction()
 endforeach()
@@ -104,3 +105,11 @@ def test_a_wrong_root_is_forgotten_and_a_right_one_is_kept(configure, neuware, t
 def test_the_option_beats_the_environment(configure, neuware, tmp_path):
     other = shutil.copytree(neuware, tmp_path / "other")
     assert f"Neuware: {other} " in configure("WITH_CAMBRICON=ON", f"NEUWARE_HOME={other}")[1]
+
+
+@pytest.mark.parametrize(("forms", "second"), [(["", "_v2"], False), (["_v2"], True)])
+def test_the_header_decides_the_form_of_a_query(configure, neuware, forms, second):
+    lines = [f"cnnlGetIndexCopyWorkspaceSize{form}(cnnlHandle_t handle,\n" for form in forms]
+    (neuware / "include/cnnl.h").write_text("".join(lines))
+    status, output = configure("WITH_CAMBRICON=ON")
+    assert (status, "has only cnnlGetIndexCopyWorkspaceSize_v2" in output) == (0, second)

@@ -19,6 +19,8 @@ ALLOC_FAILED, EXECUTION_FAILED, NOT_SUPPORTED = 2, 6, 7
 READ_ON_THE_HOST = (
     "flash_attn_varlen_func",
     "flash_attn_with_kvcache",
+    "moe_wna16_gemm",
+    "pack_weight",
     "paged_attention",
     "reshape_and_cache",
     "sample",

@@ -10,7 +10,8 @@ import torch
 
 DTYPES = {torch.float16: 1, torch.float32: 2, torch.int32: 6, torch.uint8: 7, torch.int64: 9}
 LAYOUT_ARRAY, HOST_TO_DEVICE, DEVICE_TO_HOST, POINTER_MODE_HOST = 4, 0, 2, 1
-HALF_TO_FLOAT, FLOAT_TO_UINT8, LOW_DIMENSION, ALLOW_TF32 = 102, 207, 2, 0
+HALF_TO_FLOAT, FLOAT_TO_UINT8, LOW_DIMENSION = 102, 207, 2
+ALLOW_TF32, COMPUTE_TYPE, FLOAT = 0, 7, 2
 WORKSPACE = object()
 
 
@@ -90,6 +91,7 @@ class Neuware:
     def product(self, a, b, out, allow_tf32=None):
         """The arguments of `out = a @ b`."""
         desc, algo = self.create("MatMulDescriptor"), self.create("MatMulAlgo")
+        self.call("cnnlSetMatMulDescAttr", desc, COMPUTE_TYPE, byref(c_int(FLOAT)), c_size_t(4))
         if allow_tf32 is not None:
             value = byref(c_int(allow_tf32))
             self.call("cnnlSetMatMulDescAttr", desc, ALLOW_TF32, value, c_size_t(4))
@@ -231,13 +233,15 @@ def test_leaks_and_double_frees_are_found(neuware, standin, kind):
 
 @pytest.mark.parametrize(("allow_tf32", "expected"), [(None, 1), (1, 1), (0, 1 + 2**-12)])
 def test_products_lose_bits_unless_tf32_is_turned_off(neuware, allow_tf32, expected):
-    out = torch.zeros(1, 1)
-    neuware.run(*neuware.product(ones(1, 1) + 2**-12, ones(1, 1), out, allow_tf32))
-    assert out.item() == expected
+    out = torch.zeros(2, 1)
+    neuware.run(*neuware.product(ones(2, 1) + 2**-12, ones(1, 1), out, allow_tf32))
+    assert out[0].item() == expected
 
 
 def test_a_product_needs_its_own_algorithm_and_its_leading_dimensions(neuware):
-    small = neuware.product(ones(1, 1), ones(1, 1), ones(1, 1))
+    with pytest.raises(RefusedError, match="found nothing"):
+        neuware.product(ones(1, 1), ones(1, 1), ones(1, 1))
+    small = neuware.product(ones(2, 1), ones(1, 1), ones(2, 1))
     large = neuware.product(ones(2, 2), ones(2, 2), ones(2, 2))
     with pytest.raises(RefusedError, match="not chosen for these matrices"):
         neuware.launch(*small[:3], *large[3:])

@@ -25,9 +25,11 @@ cambricon-backend: $(CAMBRICON)/product/build.ninja cambricon-standin
 	cp -ru $(VENV)/lib/python*/site-packages/infini/lib $(CAMBRICON)/
 	cp -u $(<D)/lib/infini/*cambricon*.so $(CAMBRICON)/lib/infini/
 
+cambricon_tests = $(CAMBRICON_ENV) STANDIN_DEVICES=3 python -m pytest $1 $(TWO_PROCESSES) \
+  --devices cambricon --standin $(NEUWARE)/lib64 $(PYTEST_ARGS)
 test-cambricon: $(VENV)/.test-group build cambricon-backend
-	$(CAMBRICON_ENV) STANDIN_DEVICES=3 python -m pytest $(CAMBRICON_TESTS) $(TWO_PROCESSES) \
-	  --devices cambricon --standin $(NEUWARE)/lib64 $(PYTEST_ARGS)
+	$(call cambricon_tests,$(CAMBRICON_TESTS))
+	$(if $(FULL),$(call cambricon_tests,tests/sdk_backends --full -m full))
 
 lint-cambricon: $(VENV)/.lint-group build cambricon-backend
 	python cmake/run_clang_tidy.py $(CAMBRICON)/standin tests/standins/cambricon

@@ -1,5 +1,5 @@
 // Matrix products. CNNL is asked for an algorithm at each call, as torch_mlu asks it, so there are
-// no plans to keep.
+// no plans to keep. It often names none, and then chooses by itself, without a workspace.
 
 #include <algorithm>
 #include <cstddef>
@@ -57,6 +57,7 @@ void MultiplyMatrices(Steps& steps, const Product& product, Scales scales) {
     INFINI_CNNL(cnnlSetMatMulDescAttr, settings.get(), attribute, &value, sizeof value);
   };
   set(CNNL_MATMUL_ALLOW_TF32, kAllowTf32);
+  set(CNNL_MATMUL_DESC_COMPUTE_TYPE, CNNL_DTYPE_FLOAT);
   set(CNNL_MATMUL_DESC_TRANSA, a.is_transposed ? 1 : 0);
   set(CNNL_MATMUL_DESC_TRANSB, b.is_transposed ? 1 : 0);
   set(CNNL_MATMUL_DESC_LDA, a.row_stride);
@@ -74,9 +75,10 @@ void MultiplyMatrices(Steps& steps, const Product& product, Scales scales) {
   std::size_t size = 0;
   INFINI_CNNL(cnnlGetMatMulAlgoHeuristic, steps.handle(), settings.get(), left.get(), right.get(),
               out.get(), out.get(), nullptr, 1, &choices, &found);
-  INFINI_CNNL(cnnlGetMatMulHeuristicResult, choice.get(), algorithm.get(), &size);
-  INFINI_CNNL(cnnlMatMul_v2, steps.handle(), settings.get(), algorithm.get(), &scales.alpha,
-              left.get(), product.a.data(), right.get(), product.b.data(), &scales.beta, out.get(),
+  cnnlMatMulAlgo_t chosen = found > 0 ? algorithm.get() : nullptr;
+  if (found > 0) INFINI_CNNL(cnnlGetMatMulHeuristicResult, choice.get(), chosen, &size);
+  INFINI_CNNL(cnnlMatMul_v2, steps.handle(), settings.get(), chosen, &scales.alpha, left.get(),
+              product.a.data(), right.get(), product.b.data(), &scales.beta, out.get(),
               product.out.data(), steps.Workspace(size), size, out.get(), product.out.data());
 }
 
@@ -86,6 +88,7 @@ void MultiplyBatches(Steps& steps, const Product& product, Scales scales) {
   const auto set = [&](cnnlStrideBatchMatMulDescAttribute_t attribute, auto value) {
     INFINI_CNNL(cnnlSetStrideBatchMatMulDescAttr, settings.get(), attribute, &value, sizeof value);
   };
+  set(CNNL_STRIDE_BMM_MAX_BATCH_DIM, std::int32_t{1});
   set(CNNL_STRIDE_BMM_ALLOW_TF32, kAllowTf32);
   set(CNNL_STRIDE_BMM_COMPUTE_TYPE, CNNL_DTYPE_FLOAT);
 
@@ -105,19 +108,20 @@ void MultiplyBatches(Steps& steps, const Product& product, Scales scales) {
   const auto choice = INFINI_CNNL_OBJECT(StrideBatchMatMulHeuristicResult);
   const auto algorithm = INFINI_CNNL_OBJECT(StrideBatchMatMulAlgo);
   cnnlStrideBatchMatMulHeuristicResult_t choices = choice.get();
-  cnnlStrideBatchMatMulAlgo_t chosen = algorithm.get();
   int found = 0;
   std::size_t size = 0;
   INFINI_CNNL(cnnlGetStrideBatchMatMulAlgoHeuristic_v2, steps.handle(), settings.get(), left.get(),
               right.get(), out.get(), out.get(), a.is_transposed, b.is_transposed, &scales.alpha,
               &scales.beta, m, n, k, a.row_stride, b.row_stride, n, n, &batch, &a_step, &b_step,
               &out_step, &out_step, nullptr, 1, &choices, &found);
-  INFINI_CNNL(cnnlGetStrideBatchMatMulHeuristicResult, choice.get(), &chosen, &size);
-  INFINI_CNNL(cnnlStrideBatchMatMul_v3, steps.handle(), settings.get(), algorithm.get(),
-              a.is_transposed, b.is_transposed, m, n, k, &batch, &scales.alpha, left.get(),
-              product.a.data(), a.row_stride, &a_step, right.get(), product.b.data(), b.row_stride,
-              &b_step, &scales.beta, out.get(), product.out.data(), n, &out_step,
-              steps.Workspace(size), size, out.get(), product.out.data(), n, &out_step);
+  // The result may put an algorithm of its own in this one's place.
+  cnnlStrideBatchMatMulAlgo_t chosen = found > 0 ? algorithm.get() : nullptr;
+  if (found > 0) INFINI_CNNL(cnnlGetStrideBatchMatMulHeuristicResult, choice.get(), &chosen, &size);
+  INFINI_CNNL(cnnlStrideBatchMatMul_v3, steps.handle(), settings.get(), chosen, a.is_transposed,
+              b.is_transposed, m, n, k, &batch, &scales.alpha, left.get(), product.a.data(),
+              a.row_stride, &a_step, right.get(), product.b.data(), b.row_stride, &b_step,
+              &scales.beta, out.get(), product.out.data(), n, &out_step, steps.Workspace(size),
+              size, out.get(), product.out.data(), n, &out_step);
 }
 
 // `x` broadcast to the leading axes of `out`, with those as one. Empty if it is unevenly spaced.

@@ -48,8 +48,12 @@ void Steps::Scatter(const Tensor& rows, const Tensor& indices, const Tensor& tab
   const Described index(wide);
   const Described target(ByEntry(table));
   std::size_t size = 0;
+#ifdef INFINI_CNNL_INDEX_COPY_V2
   INFINI_CNNL(cnnlGetIndexCopyWorkspaceSize_v2, handle(), 0, target.get(), source.get(),
               index.get(), target.get(), &size);
+#else
+  INFINI_CNNL(cnnlGetIndexCopyWorkspaceSize, handle(), index.get(), &size);
+#endif
   INFINI_CNNL(cnnlIndexCopy, handle(), 0, /*deterministic=*/true, target.get(), table.data(),
               source.get(), rows.data(), index.get(), wide.data(), Workspace(size), size,
               target.get(), table.data());

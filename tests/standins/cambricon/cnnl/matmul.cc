@@ -26,6 +26,9 @@ struct Matrices {
     problem.insert(problem.end(), d.shape.begin(), d.shape.end());
     return problem;
   }
+
+  // As for many ordinary problems.
+  bool HasNoAlgorithm() const { return d.shape[1] % 2 == 1; }
 };
 
 struct Layout {
@@ -62,6 +65,8 @@ Array Stored(const Array& array, const char* name, std::optional<int64_t> leadin
 }
 
 Matrices Stored(const Attributes& desc, const Matrices& given) {
+  Require(desc.Get(CNNL_MATMUL_DESC_COMPUTE_TYPE) == CNNL_DTYPE_FLOAT,
+          "the compute type must be float");
   const auto is_set = [&](int attribute) { return desc.Get(attribute).value_or(0) != 0; };
   return {Stored(given.a, "a", desc.Get(CNNL_MATMUL_DESC_LDA), is_set(CNNL_MATMUL_DESC_TRANSA)),
           Stored(given.b, "b", desc.Get(CNNL_MATMUL_DESC_LDB), is_set(CNNL_MATMUL_DESC_TRANSB)),
@@ -79,6 +84,7 @@ struct Batch {
 Matrices Batched(const Attributes& desc, const Batch& batch, const Matrices& given) {
   Require(desc.Get(CNNL_STRIDE_BMM_COMPUTE_TYPE) == CNNL_DTYPE_FLOAT,
           "the compute type must be float");
+  Require(desc.Get(CNNL_STRIDE_BMM_MAX_BATCH_DIM) == 1, "only one axis of batches is modelled");
   const int64_t count = HostValue(batch.count, "the batch size", Type::kI32).whole;
   const auto stride = [](const int64_t* value) {
     return HostValue(value, "a stride", Type::kI64).whole;
@@ -110,6 +116,8 @@ void Choose(const Matrices& matrices, const void* preference, int requested, Res
   Require(preference == nullptr && requested == 1, "ask for one algorithm, with no preference");
   Require(results != nullptr && returned != nullptr, "results or returned is null");
   RequireLive(*results, "the result");
+  *returned = 0;
+  if (matrices.HasNoAlgorithm()) return;
   (*results)->problem = matrices.Problem();
   (*results)->workspace_size = 256 + std::min<int64_t>(matrices.d.count(), 1 << 16);
   *returned = 1;
@@ -119,6 +127,7 @@ void Adopt(const Choice* result, Choice* algo, size_t* size) {
   RequireLive(result, "the result");
   RequireLive(algo, "the algorithm");
   Require(size != nullptr, "size is null");
+  Require(!result->problem.empty(), "the heuristic found nothing");
   algo->problem = result->problem;
   *size = algo->workspace_size = result->workspace_size;
 }
@@ -154,6 +163,7 @@ Work Multiply(const Matrices& matrices, const void* alpha, const void* beta,
 }
 
 size_t WorkspaceOf(const Choice* algo, const Matrices& matrices) {
+  if (algo == nullptr) return 0;
   RequireLive(algo, "the algorithm");
   Require(algo->problem == matrices.Problem(), "the algorithm was not chosen for these matrices");
   return algo->workspace_size;
@@ -174,7 +184,9 @@ struct cnnlMatMulAlgoStruct : Choice {};
 struct cnnlMatMulHeuristicResult : Choice {};
 struct cnnlStrideBatchMatMulStruct : Attributes {};
 struct cnnlStrideBatchMatMulAlgoStruct : Choice {};
-struct cnnlStrideBatchMatMulHeuristicResult : Choice {};
+struct cnnlStrideBatchMatMulHeuristicResult : Choice {
+  cnnlStrideBatchMatMulAlgoStruct own;
+};
 
 CREATE_AND_DESTROY(MatMulDescriptor)
 CREATE_AND_DESTROY(MatMulAlgo)
@@ -251,7 +263,12 @@ cnnlStatus_t cnnlGetStrideBatchMatMulAlgoHeuristic_v2(
 cnnlStatus_t cnnlGetStrideBatchMatMulHeuristicResult(cnnlStrideBatchMatMulHeuristicResult_t result,
                                                      cnnlStrideBatchMatMulAlgo_t* algo,
                                                      size_t* size) {
-  return Status(__func__, [&] { Adopt(result, algo == nullptr ? nullptr : *algo, size); });
+  return Status(__func__, [&] {
+    RequireLive(result, "the result");
+    Require(algo != nullptr, "algo is null");
+    Adopt(result, &result->own, size);
+    *algo = &result->own;
+  });
 }
 
 cnnlStatus_t cnnlStrideBatchMatMul_v3(cnnlHandle_t handle, cnnlStrideBatchMatMulDescriptor_t desc,

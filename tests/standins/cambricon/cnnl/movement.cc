@@ -105,15 +105,9 @@ cnnlStatus_t cnnlIndexSelect(cnnlHandle_t handle, int dim, cnnlTensorDescriptor_
   });
 }
 
-cnnlStatus_t cnnlGetIndexCopyWorkspaceSize_v2(cnnlHandle_t handle, int dim,
-                                              cnnlTensorDescriptor_t x_desc,
-                                              cnnlTensorDescriptor_t source_desc,
-                                              cnnlTensorDescriptor_t index_desc,
-                                              cnnlTensorDescriptor_t y_desc, size_t* size) {
-  return Measure(__func__, handle, size, [&] {
-    Axis(dim, Described(x_desc, "x"));
-    return WorkspaceFor({source_desc, index_desc, y_desc});
-  });
+cnnlStatus_t cnnlGetIndexCopyWorkspaceSize(cnnlHandle_t handle, cnnlTensorDescriptor_t index_desc,
+                                           size_t* size) {
+  return Measure(__func__, handle, size, [&] { return WorkspaceFor({index_desc}); });
 }
 
 cnnlStatus_t cnnlIndexCopy(cnnlHandle_t handle, int dim, bool deterministic,
@@ -128,7 +122,7 @@ cnnlStatus_t cnnlIndexCopy(cnnlHandle_t handle, int dim, bool deterministic,
     const Array out = call.OutputLike(TENSOR(y), table);
     RequireShape(slices, "source", IndexedShape(table, Axis(dim, table), indices));
     RequireApart(out, slices);
-    call.Workspace(workspace, workspace_size, WorkspaceFor({source_desc, index_desc, y_desc}));
+    call.Workspace(workspace, workspace_size, WorkspaceFor({index_desc}));
     // The rest of y is left alone: torch_mlu copies x there first.
     return [=] { Scatter(slices, dim, indices, out, deterministic); };
   });

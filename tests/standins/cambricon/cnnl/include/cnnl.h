@@ -104,11 +104,8 @@ cnnlStatus_t cnnlTri_v2(cnnlHandle_t handle, int diagonal, bool upper,
 cnnlStatus_t cnnlIndexSelect(cnnlHandle_t handle, int dim, cnnlTensorDescriptor_t x_desc,
                              const void* x, cnnlTensorDescriptor_t index_desc, const void* index,
                              cnnlTensorDescriptor_t y_desc, void* y);
-cnnlStatus_t cnnlGetIndexCopyWorkspaceSize_v2(cnnlHandle_t handle, int dim,
-                                              cnnlTensorDescriptor_t x_desc,
-                                              cnnlTensorDescriptor_t source_desc,
-                                              cnnlTensorDescriptor_t index_desc,
-                                              cnnlTensorDescriptor_t y_desc, size_t* size);
+cnnlStatus_t cnnlGetIndexCopyWorkspaceSize(cnnlHandle_t handle, cnnlTensorDescriptor_t index_desc,
+                                           size_t* size);
 cnnlStatus_t cnnlIndexCopy(cnnlHandle_t handle, int dim, bool deterministic,
                            cnnlTensorDescriptor_t x_desc, const void* x,
                            cnnlTensorDescriptor_t source_desc, const void* source,
@@ -258,6 +255,7 @@ enum cnnlMatMulDescAttribute_t {
   CNNL_MATMUL_DESC_LDA,
   CNNL_MATMUL_DESC_LDB,
   CNNL_MATMUL_DESC_LDC,
+  CNNL_MATMUL_DESC_COMPUTE_TYPE,
 };
 
 cnnlStatus_t cnnlCreateMatMulDescriptor(cnnlMatMulDescriptor_t* desc);
@@ -290,6 +288,7 @@ typedef struct cnnlStrideBatchMatMulHeuristicResult* cnnlStrideBatchMatMulHeuris
 enum cnnlStrideBatchMatMulDescAttribute_t {
   CNNL_STRIDE_BMM_ALLOW_TF32,
   CNNL_STRIDE_BMM_COMPUTE_TYPE,
+  CNNL_STRIDE_BMM_MAX_BATCH_DIM,
 };
 
 // These two are named as their neighbours are: the calls found in torch_mlu have CNNL 1's names.
