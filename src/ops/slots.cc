@@ -123,6 +123,8 @@ std::vector<std::size_t> ActiveSlots(std::string_view name, Device::Type type) {
   std::vector<std::size_t> slots;
   if (rt::TryLoadBackend(Device::StringFromType(type)).backend == nullptr) return slots;
   for (const rt::Kernel& kernel : KernelsOf(SchemaNamed(name), type)) slots.push_back(kernel.slot);
+  // A slot may have several kernels, which are asked in turn.
+  slots.erase(std::unique(slots.begin(), slots.end()), slots.end());
   return slots;
 }
 

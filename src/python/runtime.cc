@@ -49,9 +49,9 @@ nb::tuple DataTypeNames(const Capabilities& capabilities) {
 nb::str Repr(const Capabilities& self) {
   return nb::str(
              "Capabilities(dtypes={}, kv_block_size={}, graphs={}, lengths_on_host={}, "
-             "prefers_float32={})")
+             "prefers_float32={}, graphs_reread_lengths={})")
       .format(DataTypeNames(self), self.kv_block_size, self.graphs, self.lengths_on_host,
-              self.prefers_float32);
+              self.prefers_float32, self.graphs_reread_lengths);
 }
 
 void BindCapabilities(nb::module_& module) {
@@ -65,6 +65,8 @@ void BindCapabilities(nb::module_& module) {
               "Whether attention wants its sequence lengths in CPU tensors.")
       .def_ro("prefers_float32", &Capabilities::prefers_float32,
               "Whether 16-bit activations would only add rounding, and no speed.")
+      .def_ro("graphs_reread_lengths", &Capabilities::graphs_reread_lengths,
+              "Whether each launch of a graph reads attention's lengths from pinned memory.")
       .def("__repr__", Repr)
       .attr("__module__") = "infini.rt";
 }

@@ -13,8 +13,8 @@ from support.plain_calls import PLAIN_CALLS, plain_call
 from support.tensors import Upload
 
 ASCEND = "ascend"
-FUSED = "aclnnFusedInferAttentionScoreV3"
-REFUSALS = [161002, 561002]
+FUSED = "aclnnFusedInferAttentionScoreV4"
+REFUSALS = [161002, 561002, 561103]
 RUNTIME_FAILURE = 361001
 HEADS, KEY_HEADS, HEAD_SIZE, BLOCK = 4, 2, 32, 128
 
@@ -167,8 +167,8 @@ def test_sequences_refused_together_are_fused_one_by_one(standin, dtype, layout,
 
 def test_a_refusal_after_a_write_is_an_error(standin):
     """The next slot would add to the residual a second time."""
-    _, arguments = plain_call("fused_add_rms_norm", ASCEND)
-    upload = Upload(arguments, ASCEND)
+    case, arguments = plain_call("fused_add_rms_norm", ASCEND, "float16")
+    upload = Upload(arguments | {"weight": case.input((8,), "float32")}, ASCEND)
     with (
         standin.failing("aclnnRmsNormGetWorkspaceSize", REFUSALS[0]),
         pytest.raises(RuntimeError, match="aclnnRmsNormGetWorkspaceSize failed") as caught,

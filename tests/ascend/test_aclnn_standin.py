@@ -7,7 +7,7 @@ from ctypes import byref, c_double, c_int64, c_uint64, c_void_p
 import pytest
 import torch
 
-NULL_ARGUMENT, INVALID_ARGUMENT, TILING_REFUSED = 161001, 161002, 561002
+NULL_ARGUMENT, INVALID_ARGUMENT, STEP_REFUSED = 161001, 161002, 561103
 DTYPES = {
     torch.float32: 0,
     torch.float16: 1,
@@ -31,7 +31,9 @@ def int64s(values):
 
 class Cann:
     def __init__(self, folder, cleanup):
-        self.lib = ctypes.CDLL(str(folder / "libopapi.so"))
+        for part in ("nn", "transformer"):
+            ctypes.CDLL(str(folder / f"libopapi_{part}.so"), ctypes.RTLD_GLOBAL)
+        self.lib = ctypes.CDLL(None)
         self.cleanup = cleanup
         for kind in ("Tensor", "Scalar", "IntArray", "TensorList"):
             getattr(self.lib, f"aclCreate{kind}").restype = c_void_p
@@ -180,14 +182,14 @@ WIDE = torch.zeros(2, dtype=torch.uint64)
         (rotary(heads=500, batch=2, mode=1), "below 1000"),
         (kv_scatter([0, 1], torch.float32), "key or value cannot be float32"),
         (attention(query=floats(2, 4, 16)), "query cannot be float32"),
-        (attention(heads=257, kv_heads=257), f"{TILING_REFUSED}: numHeads must be 1 to 256"),
+        (attention(heads=257, kv_heads=257), f"{STEP_REFUSED}: numHeads must be 1 to 256"),
         (attention(heads=65, kv_heads=1), "1 to 64 times"),
         (attention(size=272), "256 under TND"),
         (attention(size=24), "prefill must be a multiple of 16"),
-        (attention(block=256), "128 under TND"),
+        (attention(block=528), "up to 512"),
         (attention(layout="BSND"), "128 for a BSND prefill"),
         (attention(keys=33), "longer than its row"),
-        (attention(cache=halves(1, 16, 32)), "fewer blocks"),
+        (attention(layout="BSND", block=128, keys=130, cache=halves(1, 128, 32)), "fewer blocks"),
         (attention(mask=torch.ones(2, 20, dtype=torch.int8)), "2048 x 2048"),
     ]
 )
@@ -318,10 +320,6 @@ def test_operators_outside_the_conformance_suite_agree_with_torch(cann):
     table, indices, out = floats(4, 5).T, torch.tensor([[4, 0], [2, 4]]), floats(2, 2, 4)
     cann.run("Embedding", table, indices, out)
     assert torch.equal(out, table[indices])
-
-    x1, x2, gamma, y, total = floats(2, 8), floats(2, 8), floats(8), floats(2, 8), floats(2, 8)
-    cann.run("AddRmsNorm", x1, x2, gamma, 0.5, y, floats(2, 1), total)
-    torch.testing.assert_close((total, y), (x1 + x2, torch.rms_norm(x1 + x2, [8], gamma, 0.5)))
 
     _, key, keys, slots, value, values, *_ = call = kv_scatter([6, 1])
     cann.run(*call)

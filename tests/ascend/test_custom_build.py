@@ -13,7 +13,11 @@ import pytest
 ROOT = Path(__file__).parents[2]
 CUSTOM = "src/backends/ascend/custom"
 ARCHIVE = "build_ascend_custom/lib/libno_workspace_kernel.a"
-KERNELS = {"infini_rms_norm", "infini_fused_add_rms_norm"}
+KERNELS = {
+    name
+    for source in (ROOT / CUSTOM / "kernels").glob("*.cpp")
+    for name in re.findall(r"__aicore__ void (infini_\w+)", source.read_text())
+}
 
 
 @pytest.fixture
@@ -106,7 +110,7 @@ def test_ninja_rebuilds_the_archive_when_a_kernel_or_the_chip_changes(run, hidde
     assert not rebuilds()
 
     with (hidden / CUSTOM / "kernels/tiles.h").open("a") as header:
-        header.write('extern "C" void added_later() {}\n')
+        header.write('extern "C" __attribute__((weak)) void added_later() {}\n')
     assert rebuilds()
     assert "added_later" in defined_symbols(run, build / ARCHIVE)
 

@@ -107,7 +107,8 @@ def test_evenly_spaced_rows_need_no_copy(standin, operator, strides):
 @pytest.mark.parametrize("operator", OPERATORS)
 def test_other_layouts_go_to_aclnn(standin, operator, strides, reason):
     counts = check(standin, operator, (2, 3, 13), "float32", "float32", strides=strides)
-    assert (counts["ascendc blocks"], counts["aclnnRmsNorm"]) == (0, 1)
+    function = "aclnnRmsNorm" if operator == "rms_norm" else "aclnnInplaceAddRmsNorm"
+    assert (counts["ascendc blocks"], counts[function], counts["aclnnAdd"]) == (0, 1, 0)
     with pytest.raises(NotImplementedError, match=reason):
         check(
             standin,
@@ -145,6 +146,12 @@ def test_offsets_past_32_bits():
     rows = Argument(Tensor(None, 0, (2, 16), (stride, 1), "float16"), first.data_ptr(), "ascend")
     call("rms_norm", rows, out, weight, implementation_index=0)
     np.testing.assert_array_equal(out.to("cpu").numpy(), [[1] * 16, [-1] * 16])
+
+
+def test_a_launch_allocates_nothing(standin):
+    check(standin, "rms_norm", (2, 8), "float32", "float32")
+    counts = check(standin, "rms_norm", (2, 8), "float32", "float32")
+    assert (counts["aclrtMalloc"], counts["aclrtFree"]) == (0, 0)
 
 
 @pytest.mark.parametrize("operator", OPERATORS)

@@ -5,7 +5,7 @@ import ctypes
 import pytest
 from infini import ops, rt
 from support import runtime_calls as calls
-from support.runtime_calls import CallError, Resources, call, on_device
+from support.runtime_calls import Resources, call, on_device
 from support.sdks import in_a_new_thread, ones
 
 pytestmark = pytest.mark.usefixtures("standin")
@@ -20,7 +20,7 @@ def test_capabilities():
     capabilities = rt.capabilities("ascend")
     assert (capabilities.kv_block_size, capabilities.lengths_on_host) == (128, True)
     assert "bfloat16" in capabilities.dtypes
-    assert not capabilities.graphs
+    assert (capabilities.graphs, capabilities.graphs_reread_lengths) == (True, True)
 
 
 @pytest.mark.parametrize("index", [0, 1])
@@ -55,19 +55,14 @@ def test_a_device_that_another_library_sets_is_current(acl):
     assert in_a_new_thread(use) == 1
 
 
-def test_graphs_are_refused_with_the_reason():
-    with Resources() as own, pytest.raises(CallError, match="lengths from the host") as error:
-        call("StreamBeginCapture", own.stream(), 0)
-    assert error.value.code == calls.NOT_SUPPORTED
-
-
 def test_scratch_memory_does_not_grow_while_another_library_captures(acl):
     x, out = ones("ascend"), ones("ascend")
     with Resources() as own:
-        stream = own.stream()
+        stream, graph = own.stream(), ctypes.c_void_p()
         assert acl.aclmdlRICaptureBegin(ctypes.c_void_p(stream), 0) == 0
         with pytest.raises(NotImplementedError, match="during graph capture"):
             ops.softmax(x, -1, None, out, stream=stream)
-        assert acl.aclmdlRICaptureEnd(ctypes.c_void_p(stream), None) == 0
+        assert acl.aclmdlRICaptureEnd(ctypes.c_void_p(stream), ctypes.byref(graph)) == 0
+        assert acl.aclmdlRIDestroy(graph) == 0
         ops.softmax(x, -1, None, out, stream=stream)
     assert (out.numpy() == 1 / 64).all()

@@ -7,9 +7,17 @@ from infini import ops
 from support.conformance import at_sizes, conformance
 from support.coverage import COMPOSED_SLOT
 from support.dtypes import FLOATS, rounded
-from support.expectations import EPSILON, Near, sum_error
+from support.expectations import EPSILON, ROUNDINGS, Near, sum_error
 from support.packed import FORMATS, in_each_layout, input_rounding, packed_array, unpack
 from support.threads import thread_count
+
+
+def product_rounding(a, products):
+    """Ascend's grouped product gives no f32 from 16-bit operands."""
+    if a.device != "ascend" or not a.dtype == a.format == a.dtypes["out"]:
+        return 0
+    share, least = ROUNDINGS.get(a.dtype, (0, 0))
+    return np.maximum(abs(products) * share * (1 + share), least)
 
 
 def expert_linear(a, matrices, slot):
@@ -22,7 +30,7 @@ def expert_linear(a, matrices, slot):
         value[ids == expert] = x @ weight.T + bias
         moved = input_rounding(SimpleNamespace(**vars(a) | {"input": x}), slot)
         error[ids == expert] = sum_error(depth + 1, abs(x) @ abs(weight).T + abs(bias))
-        error[ids == expert] += moved @ abs(weight).T
+        error[ids == expert] += moved @ abs(weight).T + product_rounding(a, x @ weight.T)
     error += EPSILON * abs(value)
     if getattr(a, "weights", None) is None:
         return {"out": Near(value, error)}

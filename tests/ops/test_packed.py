@@ -16,6 +16,7 @@ from support.packed import (
     packed_array,
     random_weight,
     unpack,
+    weight_rounding,
 )
 from support.plain_calls import plain_call
 
@@ -90,6 +91,7 @@ def check_packed_linear(case, m, n, k, format):
         bias = 0 if getattr(a, "bias", None) is None else a.bias
         value = a.input @ weight.T + bias
         error = sum_error(k + 1, abs(a.input) @ abs(weight).T + abs(bias)) + EPSILON * abs(value)
+        error += abs(a.input) @ weight_rounding(a, weight).T
         return {"out": Near(value, error + input_rounding(a, case.slot) @ abs(weight).T)}
 
     for _ in in_each_layout(case):
@@ -201,7 +203,7 @@ def test_a_packed_shape_is_close_to_the_size_of_its_weights():
         ({"format": None}, TypeError, "format must be a string"),
         ({"device": "tpu"}, ValueError, "tpu"),
         ({"implementation_index": 8}, ValueError, r"one of \[0, 7\] on cpu, but is 8"),
-        ({"implementation_index": 0, "device": "ascend"}, ValueError, r"one of \[7\] on ascend"),
+        ({"implementation_index": 0, "device": "mlu"}, ValueError, r"one of \[7\] on cambricon"),
     ],
 )
 def test_packed_shape_names_a_bad_argument(changes, error, message):

@@ -12,7 +12,7 @@ from support.attention import (
 )
 from support.case import Case
 from support.conformance import at_sizes, conformance
-from support.dtypes import FLOATS
+from support.dtypes import FLOATS, rounded
 from support.expectations import EPSILON, Near
 from support.fp8 import fp8_codes, fp8_values
 
@@ -81,7 +81,9 @@ def random_options(case, queries, keys, heads):
         "max_queries": max(queries) + case.choice((0, 0, 100)),
         "max_keys": max(keys) + case.choice((0, 100)),
     }
-    sinks = case.tensor(3 * case.rng.standard_normal(heads), "float32")
+    # Ascend's kernel rounds them to the dtype of the queries.
+    exact_in = case.dtype if case.device == "ascend" else "float32"
+    sinks = case.tensor(rounded(3 * case.rng.standard_normal(heads), exact_in), "float32")
     return DEFAULTS | {
         "scale": case.choice((None, 0.2, None, 4.0, -0.3)),
         "window": case.choice((None, None, 1, 3, max(keys) // 3 + 1, 2**63 - 1)),

@@ -1,5 +1,7 @@
 """The decoder on two simulated devices."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from infini.llm import Model
@@ -16,7 +18,8 @@ from support.device_models import (
     steady_step_counts,
 )
 from support.engine_sampling import assert_draws_as_the_operator
-from support.families import OF_EACH_LAYER
+from support.families import MODELS, OF_EACH_LAYER
+from support.serving import COMPLETIONS, serve
 
 pytestmark = pytest.mark.usefixtures("standin")
 
@@ -36,9 +39,22 @@ def test_each_family_is_the_cpu_s_within_rounding(tmp_path, family, device):
     assert_family_runs(tmp_path, family, device)
 
 
-@pytest.mark.parametrize("name", OF_EACH_LAYER)
+@pytest.mark.parametrize(
+    "name", [x if x in OF_EACH_LAYER else pytest.param(x, marks=pytest.mark.full) for x in MODELS]
+)
 def test_each_kind_of_layer_gives_the_logits_of_transformers(tmp_path, name, device):
     assert_layers_run(tmp_path, name, device)
+
+
+def test_the_server_answers_several_clients_as_the_library_does(folder, device):
+    prompts = [random_tokens(length, length) for length in (3, 9, 20)]
+    model = Model.load(folder, device, 2)
+    expected = ["".join(model.generate(x, max_new_tokens=5, temperature=0)) for x in prompts]
+    flags = f"--device={device}", "--tp=2"
+    with serve(folder, *flags) as served, ThreadPoolExecutor(len(prompts)) as clients:
+        bodies = [{"prompt": x, "max_tokens": 5, "temperature": 0} for x in prompts]
+        answers = list(clients.map(lambda body: served.post(COMPLETIONS, body), bodies))
+    assert [answer["choices"][0]["text"] for answer in answers] == expected
 
 
 def test_a_batch_decodes_as_on_the_cpu(folder, device):

@@ -2,18 +2,16 @@
 
 import numpy as np
 
-from support.expectations import EPSILON, Near, sum_error
+from support.expectations import EPSILON, ROUNDINGS, Near, sum_error
 
 HEAD_SIZES = (8, 1, 3, 16, 17, 40, 64, 72)
-# Half a unit in the last place: as a share of a normal number, and that of a subnormal one.
-_ROUNDINGS = {"float16": (2.0**-11, 2.0**-25), "bfloat16": (2.0**-8, 0)}
 
 
 def weight_rounding(a, rows, *head_sizes):
     """What NVIDIA's tensor cores may do to the weights, with `rows` queries for each key head."""
     fits = rows > 4 and all(size % 8 == 0 and size <= 256 for size in head_sizes)
     on_tensor_cores = fits and getattr(a, "device", None) == "nvidia"
-    return _ROUNDINGS.get(a.dtype, (0, 0)) if on_tensor_cores else (0, 0)
+    return ROUNDINGS.get(a.dtype, (0, 0)) if on_tensor_cores else (0, 0)
 
 
 def visible(queries, keys, causal=False, window_size=(-1, -1)):

@@ -137,12 +137,12 @@ class Case:
 
     def results(self, **arguments):
         """The outputs by slot. The default (None) must take the call; a higher one may decline."""
-        results = {None: self._run_strictly(arguments, None)}
+        results = {None: self.run_strictly(arguments, None)}
         slots = serving_slots(self.device, self.operator, self.dtype)
         # On a device, the default would hide that a vendor's library refuses the first slot's call.
         for slot in slots[1:] if self.device == "cpu" or len(slots) == 1 else slots:
             try:
-                results[slot] = self._run_strictly(arguments, slot)
+                results[slot] = self.run_strictly(arguments, slot)
             except NotImplementedError as declined:
                 # The CPU has every primitive, so of these calls a composition may decline only
                 # writing fp8, and weights that are packed for the native kernels.
@@ -175,7 +175,7 @@ class Case:
             upload.reuse_host_tensors()
             return upload.outputs()
 
-    def _run_strictly(self, arguments, slot):
+    def run_strictly(self, arguments, slot):
         """As `run`, but on a busy stream. A stand-in first fails each new call of the vendor's."""
         if self.device == "cpu":
             return self.run(arguments, slot)

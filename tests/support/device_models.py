@@ -103,33 +103,29 @@ def assert_a_crowd_is_served(folder, device):
     assert counts(crowded).right_guesses > 0 == counts(crowded).used
 
 
-def traced_generation(folder, device, prompt, count):
-    """Runs the command, and checks its tokens. Returns each operator's slots."""
+def traced_run(folder, device, tp, prompt, count):
+    """Runs the command greedily. Returns its JSON, and each operator's slots."""
     command = [sys.executable, "-m", "infini", "generate", prompt, "--model", folder]
-    command += [
-        f"--device={device}",
-        f"--tp={ranks_on(device)}",
-        "--raw",
-        "--json",
-        "--temperature=0",
-    ]
+    command += [f"--device={device}", f"--tp={tp}", "--raw", "--json", "--temperature=0"]
     environment = os.environ | {"INFINI_OPS_TRACE_CALLS": "1"}
     process = subprocess.run(
         [*command, f"--max-new-tokens={count}"], capture_output=True, text=True, env=environment
     )
     assert process.returncode == 0, process.stderr[-2000:]
-
-    # Each token is the CPU's best but for rounding.
-    result = json.loads(process.stdout)
-    tokens = result["token_ids"]
-    logits = Model.load(folder).logits(result["prompt_token_ids"] + tokens[:-1])[-count:]
-    assert (logits.max(1) - logits[range(count), tokens] < 0.1 * logits.std(1)).all()
-
     slots = {}
     for line in process.stderr.splitlines():
         event = json.loads(line.removeprefix(TRACE))
         if event["device_type"] == device:
             slots.setdefault(event["operator_name"], set()).add(event["implementation"])
+    return json.loads(process.stdout), slots
+
+
+def traced_generation(folder, device, prompt, count):
+    """The slots of such a run, where each token is the CPU's best but for rounding."""
+    result, slots = traced_run(folder, device, ranks_on(device), prompt, count)
+    tokens = result["token_ids"]
+    logits = Model.load(folder).logits(result["prompt_token_ids"] + tokens[:-1])[-count:]
+    assert (logits.max(1) - logits[range(count), tokens] < 0.1 * logits.std(1)).all()
     return slots
 
 

@@ -8,6 +8,8 @@ import numpy as np
 from support.dtypes import is_float, rounded
 
 EPSILON = 2.0**-23
+# Half a unit in the last place: as a share of a normal number, and that of a subnormal one.
+ROUNDINGS = {"float16": (2.0**-11, 2.0**-25), "bfloat16": (2.0**-8, 0)}
 
 
 def epsilon_of(dtype):

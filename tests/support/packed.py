@@ -6,6 +6,7 @@ from infini import ops
 from support.case import Case
 from support.coverage import COMPOSED_SLOT, serving_slots
 from support.dtypes import FLOATS, rounded
+from support.expectations import ROUNDINGS
 
 GPUS = ("nvidia", "iluvatar", "metax", "moore", "hygon")
 INTEGER_FORMATS = ("int8", "int6", "int4")
@@ -49,7 +50,7 @@ def input_rounding(a, slot):
         # As far as rounding each weight to the dtype of the input moves their product.
         shares = {"float16": 2.0**-10, "bfloat16": 2.0**-8}
         return abs(a.input) * (0 if a.format in FLOATS else shares.get(a.dtype, 0))
-    if slot == COMPOSED_SLOT:
+    if slot == COMPOSED_SLOT or a.device == "ascend":
         return 0 * a.input
     if a.format not in (*FLOATS, "fp8_g128"):
         steps = abs(groups_of(a.input)).max(-1) / 127
@@ -57,6 +58,15 @@ def input_rounding(a, slot):
     may_round = getattr(a, "may_round", False) and a.format in ("bfloat16", "fp8_g128")
     may_round = may_round and a.dtype != "bfloat16"
     return abs(a.input) * 2.0**-8 * may_round
+
+
+def weight_rounding(a, weight):
+    """Ascend unpacks integers into the dtype that the other tensors share."""
+    dtypes = {dtype for name, dtype in a.dtypes.items() if name != "packed"}
+    if a.device != "ascend" or a.format not in ("int8", "int4", "q8_0", "q4_0") or len(dtypes) > 1:
+        return 0 * weight
+    share, least = ROUNDINGS.get(a.dtype, (0, 0))
+    return np.maximum(abs(weight) * share, least)
 
 
 def packed_array(weight, format, slot=None):

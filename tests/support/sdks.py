@@ -39,7 +39,12 @@ class Sdk:
 
 SDKS = {
     "ascend": Sdk(
-        libraries={"libascendcl.so", "libnnopbase.so", "libopapi.so", "libruntime.so"},
+        libraries={
+            "libascendcl.so",
+            "libnnopbase.so",
+            *(f"libopapi_{part}.so" for part in ("math", "nn", "transformer")),
+            "libruntime.so",
+        },
         root_setting="ASCEND_HOME_PATH",
         advice="set_env.sh",
         prefix="aclrt",

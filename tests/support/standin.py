@@ -8,7 +8,7 @@ from collections import Counter
 # A release that fails has not released. The others are questions, whose failure is an answer.
 NEVER_FAILED = (
     "Free Destroy Release Error PointerGetAttr CaptureGetInfo CaptureInfo IsCapturing "
-    "SetCurrentContext"
+    "SetCurrentContext GetSocName ExecutorRepeatable"
 )
 
 
@@ -57,6 +57,14 @@ class Standin:
         finally:
             unfired = self._core.standin_clear_injections()
         assert not unfired, f"{function} was not called"
+
+    @contextlib.contextmanager
+    def always_failing(self, function, code):
+        self._core.standin_inject(function.encode(), code, -1)
+        try:
+            yield
+        finally:
+            self._core.standin_clear_injections()
 
     def fail_each_new_site(self, action, spared=NEVER_FAILED, error=RuntimeError, settle=None):
         """Repeats `action(failing)` until no call fails, and returns its result.

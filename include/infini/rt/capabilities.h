@@ -21,6 +21,8 @@ struct Capabilities {
   bool lengths_on_host = false;
   // Whether 16-bit activations would only add rounding, and no speed.
   bool prefers_float32 = false;
+  // Whether each launch of a graph reads the `key_counts` of `paged_attention` from pinned memory.
+  bool graphs_reread_lengths = false;
 };
 
 // Loads the platform's backend if need be; throws where it is absent or cannot be loaded.

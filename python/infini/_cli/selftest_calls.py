@@ -63,6 +63,11 @@ def _on_int4_levels(rows: int, columns: int) -> NDArray[np.float64]:
     return np.asarray(levels * 0.5 ** (row % 3), np.float64)
 
 
+def _own_format(c: Maker) -> str:
+    """A vendor's product may take only weights in the dtype of its input."""
+    return c.dtype if c.dtype in ("float32", "bfloat16") else "float16"
+
+
 def _two_sequences(c: Maker, n: int) -> Arguments:
     """For three slots. The first starts from zeros, and the second writes where it read."""
     return {
@@ -435,8 +440,10 @@ CALLS: dict[str, Call] = {
     },
     "expert_linear": lambda c, n, w: {
         "input": c.input((n, w)),
-        "packed": c.packed_experts([c.input((w // 2, w), "float32") for _ in range(3)], "float16"),
-        "format": "float16",
+        "packed": c.packed_experts(
+            [c.input((w // 2, w), "float32") for _ in range(3)], _own_format(c)
+        ),
+        "format": _own_format(c),
         "expert_ids": c.tensor(np.resize([2, 0, 1, -1, 2], (n, 2)), "int32"),
         "bias": c.input((3, w // 2)),
         "weights": c.input((n, 2), "float32"),

@@ -12,7 +12,7 @@ if(NOT CANN_ROOT)
 endif()
 message(STATUS "CANN: ${CANN_ROOT}")
 
-infini_add_vendor_loadable(backend-ascend backend.cc context.cc error.cc runtime.cc)
+infini_add_vendor_loadable(backend-ascend backend.cc context.cc error.cc graph.cc runtime.cc)
 target_include_directories(infini-backend-ascend SYSTEM PRIVATE ${CANN_ROOT}/include)
 target_link_libraries(infini-backend-ascend PRIVATE infini_rt_vendor)
 

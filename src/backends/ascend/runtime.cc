@@ -2,12 +2,14 @@
 
 #include <acl/acl.h>
 
+#include <memory>
 #include <mutex>
 #include <set>
 #include <utility>
 
 #include "backends/ascend/context.h"
 #include "backends/ascend/error.h"
+#include "backends/ascend/graph.h"
 #include "runtime/fail.h"
 #include "runtime/vendor/runtime.h"
 
@@ -15,7 +17,10 @@ namespace infini::ascend {
 namespace {
 
 using rt::DataType;
+using rt::runtime::StreamCaptureMode;
 using rt::vendor::Location;
+// ACL has one object for a graph and its executable form.
+using GraphHandle = std::shared_ptr<Graph>;
 
 // The one size that the fused attention takes in every layout.
 constexpr std::int64_t kKvBlockSize = 128;
@@ -23,6 +28,25 @@ constexpr std::int64_t kKvBlockSize = 128;
 aclrtMemcpyKind Direction(Location to, Location from) {
   if (from.is_host()) return ACL_MEMCPY_HOST_TO_DEVICE;
   return to.is_host() ? ACL_MEMCPY_DEVICE_TO_HOST : ACL_MEMCPY_DEVICE_TO_DEVICE;
+}
+
+aclmdlRICaptureMode ModeOf(StreamCaptureMode mode) {
+  if (mode == StreamCaptureMode::kStreamCaptureModeGlobal) return ACL_MODEL_RI_CAPTURE_MODE_GLOBAL;
+  if (mode == StreamCaptureMode::kStreamCaptureModeRelaxed)
+    return ACL_MODEL_RI_CAPTURE_MODE_RELAXED;
+  if (mode != StreamCaptureMode::kStreamCaptureModeThreadLocal) {
+    FailValue("mode must be a StreamCaptureMode, but is ", static_cast<int>(mode));
+  }
+  return ACL_MODEL_RI_CAPTURE_MODE_THREAD_LOCAL;
+}
+
+Location LocationOf(const void* address) {
+  aclrtPtrAttributes attributes{};
+  // Some drivers refuse an address that is not theirs.
+  if (!Succeeded(aclrtPointerGetAttributes(address, &attributes))) return {};
+  const aclrtMemLocation& place = attributes.location;
+  if (place.type == ACL_MEM_LOCATION_TYPE_DEVICE) return {static_cast<int>(place.id), false};
+  return {.pageable = place.type != ACL_MEM_LOCATION_TYPE_HOST};
 }
 
 class AscendRuntime final : public rt::vendor::VendorRuntime {
@@ -39,11 +63,13 @@ class AscendRuntime final : public rt::vendor::VendorRuntime {
       capabilities.dtypes.push_back(static_cast<DataType>(dtype));
     }
     capabilities.kv_block_size = kKvBlockSize;
+    capabilities.graphs = true;
     capabilities.lengths_on_host = true;
+    capabilities.graphs_reread_lengths = true;
     return capabilities;
   }
 
-  // We capture nothing ourselves, but torch_npu may be capturing the stream that it passes.
+  // The capture may be torch_npu's.
   bool IsCapturing(Stream stream) override {
     if (stream == nullptr) return false;
     const rt::DeviceGuard guard = OnDeviceOf(stream);
@@ -54,23 +80,33 @@ class AscendRuntime final : public rt::vendor::VendorRuntime {
            status != ACL_MODEL_RI_CAPTURE_STATUS_NONE;
   }
 
-  void BeginCapture(Stream /*stream*/, rt::runtime::StreamCaptureMode /*mode*/) override {
-    Fail(Error::Kind::kNotSupported,
-         "ascend has no graphs: its attention takes sequence lengths from the host, so a replay "
-         "would repeat those of the capture");
+  void BeginCapture(Stream stream, StreamCaptureMode mode) override {
+    const rt::DeviceGuard guard = OnDeviceOf(stream);
+    ascend::BeginCapture(stream, ModeOf(mode));
   }
+
+  rt::runtime::Graph EndCapture(Stream stream) override {
+    const rt::DeviceGuard guard = OnDeviceOf(stream);
+    return new GraphHandle(ascend::EndCapture(stream));
+  }
+
+  rt::runtime::GraphExec InstantiateGraph(rt::runtime::Graph graph) override {
+    return new GraphHandle(*static_cast<GraphHandle*>(graph));
+  }
+
+  void LaunchGraph(rt::runtime::GraphExec graph_exec, Stream stream) override {
+    const GraphHandle& graph = *static_cast<GraphHandle*>(graph_exec);
+    const rt::DeviceGuard guard = On(graph->device());
+    ascend::LaunchGraph(graph, stream);
+  }
+
+  void DestroyGraph(rt::runtime::Graph graph) override { delete static_cast<GraphHandle*>(graph); }
+  void DestroyGraphExec(rt::runtime::GraphExec graph_exec) override { DestroyGraph(graph_exec); }
 
  private:
-  Location Locate(const void* address) override {
-    aclrtPtrAttributes attributes{};
-    // Some drivers refuse an address that is not theirs.
-    if (!Succeeded(aclrtPointerGetAttributes(address, &attributes))) return {};
-    const aclrtMemLocation& place = attributes.location;
-    if (place.type == ACL_MEM_LOCATION_TYPE_DEVICE) return {static_cast<int>(place.id), false};
-    return {.pageable = place.type != ACL_MEM_LOCATION_TYPE_HOST};
-  }
+  Location Locate(const void* address) override { return LocationOf(address); }
 
-  void WaitForDevice() override { INFINI_ACL(aclrtSynchronizeDevice); }
+  void WaitForDevice() override { SynchronizeBetweenCaptures(); }
 
   // aclrtMalloc adds the padding that kernels may touch.
   void* NewMemory(std::size_t size) override {
@@ -133,7 +169,7 @@ class AscendRuntime final : public rt::vendor::VendorRuntime {
   }
 
   void DeleteStream(Stream stream) override { INFINI_ACL(aclrtDestroyStream, stream); }
-  void WaitForStream(Stream stream) override { INFINI_ACL(aclrtSynchronizeStream, stream); }
+  void WaitForStream(Stream stream) override { SynchronizeAndReleaseGraphs(stream); }
 
   void QueueWait(Stream stream, Event event) override {
     INFINI_ACL(aclrtStreamWaitEvent, stream, event);
@@ -176,6 +212,11 @@ class AscendRuntime final : public rt::vendor::VendorRuntime {
 rt::DeviceRuntime& Runtime() {
   static auto* runtime = new AscendRuntime;
   return *runtime;
+}
+
+bool IsPinned(const void* address) {
+  const Location location = LocationOf(address);
+  return location.is_host() && !location.pageable;
 }
 
 std::string SocName() {

@@ -11,4 +11,6 @@ rt::DeviceRuntime& Runtime();
 // Such as "Ascend910B4"; empty if ACL cannot tell.
 std::string SocName();
 
+bool IsPinned(const void* address);
+
 }  // namespace infini::ascend

@@ -20,9 +20,10 @@ constexpr std::size_t kShortestBucket = 256;
 // A capture may fail for a passing reason, such as a thread that has no BLAS handle yet.
 constexpr int kCaptureAttempts = 2;
 
-// A replay would repeat the lengths that were on the host when it was recorded.
+// A replay must not repeat the lengths that were on the host when it was recorded.
 bool CanReplay(const rt::Capabilities& capabilities) {
-  return capabilities.graphs && !capabilities.lengths_on_host;
+  return capabilities.graphs &&
+         (!capabilities.lengths_on_host || capabilities.graphs_reread_lengths);
 }
 
 std::unique_ptr<RankGroup> Connect(const StackSpec& spec, Device first, Layout layout) {

@@ -50,7 +50,7 @@ ascend_tests = $(ASCEND_ENV) STANDIN_DEVICES=3 python -m pytest $1 $(TWO_PROCESS
   --devices ascend --standin $(ASCEND_ROOT)/lib64 $(PYTEST_ARGS)
 test-ascend: $(VENV)/.test-group build ascend-backend
 	$(call ascend_tests,$(ASCEND_TESTS))
-	$(if $(FULL),$(call ascend_tests,tests/ascend --full -m full))
+	$(if $(FULL),$(call ascend_tests,tests/ascend tests/sdk_backends --full -m full))
 
 lint-ascend: $(VENV)/.lint-group build ascend-backend
 	python cmake/run_clang_tidy.py $(ASCEND)/standin

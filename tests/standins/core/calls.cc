@@ -48,7 +48,7 @@ std::optional<int> Intercept(const char* name) {
   const auto found = ledger.injections.find(name);
   if (found == ledger.injections.end() || found->second.skip-- > 0) return std::nullopt;
   const int code = found->second.code;
-  ledger.injections.erase(found);
+  if (found->second.skip == -1) ledger.injections.erase(found);
   last_message = std::string("injected into ") + name;
   return code;
 }

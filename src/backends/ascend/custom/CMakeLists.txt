@@ -23,9 +23,11 @@ if(CMAKE_TOOLCHAIN_FILE)
   list(APPEND definitions -DCMAKE_TOOLCHAIN_FILE=${CMAKE_TOOLCHAIN_FILE})
 endif()
 file(GLOB kernel_files CONFIGURE_DEPENDS kernels/*)
+set(headers draw edit_logits fused_add_rms_norm group_rows rms_norm rotate_and_cache ungroup_rows
+  unpack_weights)
+list(TRANSFORM headers REPLACE ".+" "${output}/include/aclrtlaunch_infini_\\0.h")
 add_custom_command(
-  OUTPUT ${archive} ${output}/include/aclrtlaunch_infini_rms_norm.h
-    ${output}/include/aclrtlaunch_infini_fused_add_rms_norm.h
+  OUTPUT ${archive} ${headers}
   COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/build.sh --output ${output} --cmake ${CMAKE_COMMAND}
     ${definitions}
   DEPENDS build.sh toolchain.cmake ${kernel_files} ${module}
@@ -49,7 +51,8 @@ endforeach()
 
 string(TOLOWER ${soc} compiled_soc)
 add_dependencies(infini-backend-ascend infini-ascend-kernels)
-target_sources(infini-backend-ascend PRIVATE custom_kernels.cc)
+target_sources(infini-backend-ascend PRIVATE
+  cache.cc custom_kernels.cc experts.cc launch.cc norms.cc sample.cc weights.cc)
 target_include_directories(infini-backend-ascend SYSTEM PRIVATE ${output}/include)
 target_compile_definitions(infini-backend-ascend PRIVATE INFINI_ASCEND_CUSTOM="${compiled_soc}")
 # Whole, because a constructor that nothing refers to registers the device code.
@@ -58,3 +61,6 @@ target_link_libraries(infini-backend-ascend PRIVATE
   -Wl,--push-state,--as-needed ${launcher_libraries} ${CMAKE_DL_LIBS} -Wl,--pop-state)
 # A library that this list lacks then fails the build, not the first use.
 target_link_options(infini-backend-ascend PRIVATE LINKER:--no-undefined)
+# See launch.cc.
+target_link_options(infini-backend-ascend PRIVATE
+  LINKER:--wrap=AllocAscendMemDevice,--wrap=FreeAscendMemDevice)

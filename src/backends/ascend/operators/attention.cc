@@ -1,254 +1,232 @@
-// The FlashAttention operators on the vendor's fused kernel.
+// The attention operators on the vendor's fused kernel.
 
-#include <aclnnop/aclnn_fused_infer_attention_score_v3.h>
+#include <aclnnop/aclnn_arange.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
-#include <optional>
-#include <string>
+#include <utility>
 
-#include "backends/ascend/operators/causal_mask.h"
+#include "backends/ascend/graph.h"
 #include "backends/ascend/operators/families.h"
+#include "backends/ascend/operators/fused_attention.h"
+#include "backends/ascend/runtime.h"
 #include "ops/args/flash_attn_varlen_func.h"
 #include "ops/kv_lengths.h"
 #include "runtime/declined.h"
-#include "runtime/registry.h"
 
 namespace infini::ascend {
 namespace {
 
 using VarlenArgs = ops::FlashAttnVarlenFuncArgs;
 using KvcacheArgs = ops::FlashAttnWithKvcacheArgs;
+using PagedArgs = ops::PagedAttentionArgs;
 
-constexpr Index kHeadSizeStep = 16;
-constexpr Index kBlockSizeStep = 16;
-constexpr Index kPrefillBlockSize = 128;
 constexpr Index kLargestBatch = 4096;
-constexpr const char* kBadLengths = "takes only lengths that fit the tensors";
+constexpr const char* kBadBatch = "takes from 1 to 4096 sequences";
+// The only sizes of latent attention.
+constexpr Index kLatent = 512;
+constexpr Index kRotated = 64;
 
-// What the two operators pass differently.
-struct Batch {
-  // "TND" for sequences packed end to end, else "BSND".
-  std::string layout;
-  Tensor q;
-  Tensor k;
-  Tensor v;
-  std::optional<Tensor> block_table;
-  Tensor out;
-  // Per sequence.
-  Integers queries;
-  Integers keys;
-  // As the kernel wants them for `layout`.
-  std::optional<Integers> query_argument;
-  Integers key_argument;
-};
+bool IsBatch(Index sequences) { return sequences >= 1 && sequences <= kLargestBatch; }
 
 template <typename Args>
-bool IsCausal(const Args& args) {
-  return args.causal || args.window_size[1] == 0;
+Attention FlashAttention(const Args& args, const Tensor& k, const Tensor& v) {
+  return {args.q,
+          k,
+          v,
+          args.block_table,
+          args.out,
+          args.softmax_scale,
+          args.causal || args.window_size[1] == 0,
+          std::clamp<Index>(args.window_size[0], -1, INT32_MAX)};
 }
 
-// The limits that do not depend on the layout.
 template <typename Args>
-const char* Declines(const Args& args, const Tensor& k, const Tensor& v, const rt::Launch& launch) {
-  if (args.q.dtype() == DataType::kFloat32) return "takes only float16 and bfloat16";
+const char* DeclinesFlash(const Args& args, const Tensor& k, const Tensor& v,
+                          const rt::Launch& launch) {
   if (args.alibi_slopes || args.softcap != 0 || args.softmax_lse) {
     return "has no ALiBi, soft cap or log-sum-exp";
   }
-  if (args.window_size[0] >= 0 || (args.window_size[1] > 0 && !args.causal)) {
-    return "has no sliding window";
-  }
-  if (args.softmax_scale.value_or(1) <= 0) return "takes only a positive softmax_scale";
-  if (k.numel() == 0) return "needs a key";
-  const Index heads = Extent(args.q, -2);
-  if (heads > 256 || heads / Extent(k, -2) > 64) {
-    return "takes at most 256 heads, and 64 for each key head";
-  }
-  if (args.block_table) {
-    if (!k.IsContiguous() || !v.IsContiguous()) return "reads dense paged caches only";
-    if (Extent(k, -2) * Extent(k, -1) > 65535) return "takes at most 65535 elements per token";
-    if (Extent(k, 1) % kBlockSizeStep != 0) return "takes only blocks of a multiple of 16 tokens";
-  }
-  if (rt::PlatformRuntime(launch.device().type()).IsCapturing(launch.stream())) {
-    return "reads lengths on the host, so it cannot be captured in a graph";
-  }
-  return nullptr;
-}
-
-// Lengths that were on the device have passed no check. The composed slot reports bad ones.
-template <typename Args>
-void CheckLengths(const Args& args, const Batch& batch) {
-  Index blocks = 0;
-  for (std::size_t b = 0; b < batch.keys.size(); ++b) {
-    const Index keys = batch.keys[b];
-    if (batch.queries[b] < 1 || keys < (IsCausal(args) ? batch.queries[b] : 1)) {
-      throw rt::Declined("needs a query in each sequence, and a key for each query");
-    }
-    if (!args.block_table) continue;
-    if (keys > ops::CacheCapacity(batch.k, args.block_table)) throw rt::Declined(kBadLengths);
-    blocks += (keys - 1) / Extent(batch.k, 1) + 1;
-  }
-  if (blocks > Extent(batch.k, 0)) {
-    throw rt::Declined("needs as many blocks in the cache as the sequences use together");
-  }
-}
-
-template <typename Args>
-void Attend(const Args& args, Batch batch, Steps& steps) {
-  constexpr Index kUnlimited = INT32_MAX;
-  constexpr Index kNoMask = 0;
-  constexpr Index kCausalFromTheEnd = 3;
-  constexpr std::nullptr_t kNone = nullptr;
-  const Index key_heads = Extent(batch.k, -2);
-  const Index head_size = Extent(batch.k, -1);
-  std::optional<Tensor> table;
-  Index block_size = 0;
-  if (batch.block_table) {
-    // The kernel checks no block number.
-    const Tensor blocks = steps.Clamp(*batch.block_table, Extent(batch.k, 0));
-    table = Reshape(blocks, {Extent(*batch.block_table, 0), Extent(*batch.block_table, 1)});
-    block_size = Extent(batch.k, 1);
-  }
-  const auto list = [&](const Tensor& x) {
-    return ListOf{table ? Reshape(x, {Extent(x, 0), block_size, key_heads * head_size})
-                        : steps.Dense(x)};
-  };
-  std::optional<Tensor> mask;
-  if (IsCausal(args) && std::ranges::max(batch.queries) > 1) mask = CausalMask(batch.q.device());
-  const double scale = args.softmax_scale.value_or(1 / std::sqrt(head_size));
-  steps.Into(batch.out, [&](const Tensor& out) {
-    // clang-format off
-    steps.Run(ACLNN(FusedInferAttentionScoreV3), steps.Dense(batch.q), list(batch.k), list(batch.v),
-              /*pseShift=*/kNone, mask, batch.query_argument, batch.key_argument,
-              kNone, kNone, kNone, kNone, kNone, kNone, kNone,  // Quantisation.
-              table, /*queryPaddingSize=*/kNone, /*kvPaddingSize=*/kNone,
-              kNone, kNone, kNone, kNone,  // Quantised keys and values.
-              kNone, kNone, kNone,  // A shared prefix.
-              kNone, kNone, kNone,  // Separate rotary parts.
-              Extent(batch.q, -2), scale, kUnlimited, kUnlimited, batch.layout.data(), key_heads,
-              mask ? kCausalFromTheEnd : kNoMask, /*innerPrecise=*/0, block_size,
-              /*antiquantMode=*/0, /*softmaxLseFlag=*/false, /*keyAntiquantMode=*/0,
-              /*valueAntiquantMode=*/0, Out{out}, /*softmaxLse=*/kNone);
-    // clang-format on
-  });
-}
-
-// From prefix sums: where each sequence ends, and its length.
-std::pair<Integers, Integers> EndsAndLengths(const Integers& sums, Index longest) {
-  const Integers ends(sums.begin() + 1, sums.end());
-  Integers lengths(ends.size());
-  std::adjacent_difference(ends.begin(), ends.end(), lengths.begin());
-  if (sums.front() != 0 || std::ranges::max(lengths) > longest) throw rt::Declined(kBadLengths);
-  return {ends, lengths};
-}
-
-// Each sequence of a TND batch by itself, as BSND.
-void AttendApart(const VarlenArgs& args, const Batch& packed, Steps& steps) {
-  // The output stays untouched until CANN has taken every sequence.
-  const Tensor out = steps.Temp(packed.out.shape(), packed.out.dtype());
-  Index first_query = 0;
-  Index first_key = 0;
-  for (Index b = 0; b < std::ssize(packed.keys); ++b) {
-    const Index queries = packed.queries[b];
-    const Index keys = packed.keys[b];
-    const auto per_query = [&](const Tensor& x) {
-      return rt::Unsqueeze(Narrow(x, 0, first_query, queries), 0);
-    };
-    const auto per_key = [&](const Tensor& x) {
-      return packed.block_table ? x : rt::Unsqueeze(Narrow(x, 0, first_key, keys), 0);
-    };
-    std::optional<Tensor> table;
-    if (packed.block_table) table = Narrow(*packed.block_table, 0, b, 1);
-    Attend(args,
-           {"BSND", per_query(packed.q), per_key(packed.k), per_key(packed.v), table,
-            per_query(out), Integers{queries}, Integers{keys}, std::nullopt, Integers{keys}},
-           steps);
-    first_query += queries;
-    first_key += keys;
-  }
-  steps.Copy(out, packed.out);
+  if (args.window_size[1] > 0 && !args.causal) return "has no window over later keys";
+  if (const char* obstacle = Obstacle(FlashAttention(args, k, v))) return obstacle;
+  return Runtime().IsCapturing(launch.stream())
+             ? "reads lengths on the host, so it cannot be captured in a graph"
+             : nullptr;
 }
 
 void Varlen(const VarlenArgs& args, Steps& steps) {
-  const auto [query_ends, queries] =
-      EndsAndLengths(steps.Read(args.cu_seqlens_q), args.max_seqlen_q);
-  const auto [key_ends, keys] = EndsAndLengths(steps.Read(args.cu_seqlens_k), args.max_seqlen_k);
-  if (query_ends.back() != Extent(args.q, 0)) throw rt::Declined(kBadLengths);
-  Batch batch{"TND",    args.q,  args.k, args.v,     args.block_table,
-              args.out, queries, keys,   query_ends, keys};
+  const Integers query_sums = steps.Read(args.cu_seqlens_q);
+  const Integers key_sums = steps.Read(args.cu_seqlens_k);
+  Attention a = FlashAttention(args, args.k, args.v);
+  a.queries = LengthsOf(query_sums, args.max_seqlen_q);
+  a.keys = LengthsOf(key_sums, args.max_seqlen_k);
+  if (query_sums.back() != Extent(args.q, 0)) throw rt::Declined(kBadLengths);
   if (!args.block_table) {
-    if (key_ends.back() > Extent(args.k, 0)) throw rt::Declined(kBadLengths);
-    batch.k = Narrow(args.k, 0, 0, key_ends.back());
-    batch.v = Narrow(args.v, 0, 0, key_ends.back());
-    batch.key_argument = key_ends;
+    if (key_sums.back() < 0 || key_sums.back() > Extent(args.k, 0)) throw rt::Declined(kBadLengths);
+    a.k = Narrow(args.k, 0, 0, key_sums.back());
+    a.v = Narrow(args.v, 0, 0, key_sums.back());
   }
-  CheckLengths(args, batch);
-  try {
-    Attend(args, batch, steps);
-  } catch (const rt::Declined&) {
-    // Some releases take TND only with head sizes of 64, 128 and 192, or only without paging.
-    if (args.block_table && Extent(args.k, 1) != kPrefillBlockSize) throw;
-    AttendApart(args, batch, steps);
-  }
+  Attend(steps, a);
 }
 
 const char* DeclinesVarlen(const VarlenArgs& args, const rt::Launch& launch) {
   if (args.dropout_p > 0) return "has no dropout";
-  const Index sequences = Count(args.cu_seqlens_q) - 1;
-  if (sequences < 1 || sequences > kLargestBatch) return "takes from 1 to 4096 sequences";
-  const Index head_size = Extent(args.q, -1);
-  if (head_size % kHeadSizeStep != 0 || head_size > 256) {
-    return "takes only head sizes that are multiples of 16, up to 256";
-  }
-  if (args.block_table && Extent(args.k, 1) > kPrefillBlockSize) {
-    return "takes blocks of at most 128 tokens";
-  }
-  return Declines(args, args.k, args.v, launch);
+  if (!IsBatch(Count(args.cu_seqlens_q) - 1)) return kBadBatch;
+  return DeclinesFlash(args, args.k, args.v, launch);
 }
 
 void WithKvcache(const KvcacheArgs& args, Steps& steps) {
   const Index count = Extent(args.q, 0);
-  const Index capacity = ops::CacheCapacity(args.k_cache, args.block_table);
-  const Integers keys = args.cache_seqlens ? steps.Read(*args.cache_seqlens)
-                                           : Integers(count, ops::CachedKeyEnd(args, 0));
-  if (std::ranges::max(keys) > capacity) throw rt::Declined(kBadLengths);
   const auto used = [&](const Tensor& cache) {
     return args.block_table ? cache : Narrow(cache, 0, 0, count);
   };
-  const Integers queries(count, Extent(args.q, 1));
-  const Batch batch{"BSND",
-                    args.q,
-                    used(args.k_cache),
-                    used(args.v_cache),
-                    args.block_table,
-                    args.out,
-                    queries,
-                    keys,
-                    std::nullopt,
-                    keys};
-  CheckLengths(args, batch);
-  Attend(args, batch, steps);
+  Attention a = FlashAttention(args, used(args.k_cache), used(args.v_cache));
+  a.queries.assign(count, Extent(args.q, 1));
+  a.keys = args.cache_seqlens ? steps.Read(*args.cache_seqlens)
+                              : Integers(count, ops::CachedKeyEnd(args, 0));
+  Attend(steps, a);
 }
 
 const char* DeclinesKvcache(const KvcacheArgs& args, const rt::Launch& launch) {
   if (args.k) return "appends no keys";
   if (args.cache_batch_idx || args.cache_leftpad) return "has no cache_batch_idx or cache_leftpad";
-  if (Extent(args.q, 0) > kLargestBatch) return "takes at most 4096 sequences";
-  const Index head_size = Extent(args.q, -1);
-  const Index block_size = args.block_table ? Extent(args.k_cache, 1) : 0;
-  if (head_size > 512 || block_size > 512) return "takes head and block sizes of at most 512";
-  if (Extent(args.q, 1) > 1 &&
-      (head_size % kHeadSizeStep != 0 || block_size % kPrefillBlockSize != 0)) {
-    return "needs, for several queries, multiples of 16 as head size and of 128 as block size";
+  if (Extent(args.q, 0) > kLargestBatch) return kBadBatch;
+  return DeclinesFlash(args, args.k_cache, args.v_cache, launch);
+}
+
+// Whether each value is the start of its key.
+bool HasValuesInKeys(const PagedArgs& args) {
+  return args.v_cache.data() == args.k_cache.data() &&
+         args.v_cache.strides() == args.k_cache.strides() &&
+         args.v_cache.size(3) < args.k_cache.size(3);
+}
+
+bool IsLatent(const PagedArgs& args) {
+  return HasValuesInKeys(args) && args.k_cache.size(2) == 1 && Extent(args.v_cache, 3) == kLatent &&
+         Extent(args.k_cache, 3) == kLatent + kRotated;
+}
+
+// With one query a sequence, it is in the layout that every release decodes.
+Attention AttentionOf(const PagedArgs& args) {
+  const bool decodes = args.q.size(0) == args.key_counts.size(0);
+  const auto laid_out = [&](const Tensor& x) { return decodes ? rt::Unsqueeze(x, 1) : x; };
+  return {
+      laid_out(args.q), args.k_cache,          HasValuesInKeys(args) ? args.k_cache : args.v_cache,
+      args.block_table, laid_out(args.out),    args.scale,
+      /*causal=*/true,  ops::KeysBehind(args), args.sinks};
+}
+
+// The kernel wants the latent and the rotated parts in caches of their own, and a power of two of
+// heads. So the blocks that the table names are copied, for a few sequences at a time.
+void AttendLatent(Steps& steps, const Attention& whole) {
+  constexpr Index kMostCopiedTokens = Index{1} << 17;
+  const DataType dtype = whole.q.dtype();
+  const auto temp = [&](const Integers& shape) { return steps.Temp(Tensor::Shape(shape), dtype); };
+  const Tensor table = whole.block_table.value();
+  const Index block_size = Extent(whole.k, 1);
+  const Index longest = std::clamp<Index>(std::ranges::max(whole.keys), 1, INT32_MAX);
+  const Index width = whole.pinned_keys
+                          ? Extent(table, 1)
+                          : std::min(Extent(table, 1), (longest - 1) / block_size + 1);
+  if (width == 0 || std::ranges::min(whole.queries) < 1) throw rt::Declined(kBadLengths);
+  const Index step =
+      std::clamp<Index>(kMostCopiedTokens / (width * block_size), 1, Extent(table, 0));
+  const Tensor both = temp({step * width, block_size, 1, kLatent + kRotated});
+  const Tensor latents = temp({step * width, block_size, 1, kLatent});
+  const Tensor ropes = temp({step * width, block_size, 1, kRotated});
+  const Tensor numbers = steps.Temp({both.size(0)}, DataType::kInt32);
+  const auto whole_number = [](Index value) { return ScalarFor{DataType::kInt32, value}; };
+  steps.Run(ACLNN(Arange), whole_number(0), whole_number(step * width), whole_number(1),
+            Out{numbers});
+
+  const Index heads = Extent(whole.q, -2);
+  const auto padded = [&](Index size) {
+    Integers shape(whole.q.shape().begin(), whole.q.shape().end() - 2);
+    shape.insert(shape.end(), {static_cast<Index>(std::bit_ceil(whole.q.size(-2))), size});
+    return temp(shape);
+  };
+  const auto part_of_queries = [&](Index start, Index size) {
+    Tensor part = padded(size);
+    if (Extent(part, -2) > heads) steps.Fill(0, part);
+    steps.Copy(Narrow(whole.q, -1, start, size), Narrow(part, -2, 0, heads));
+    return part;
+  };
+  const Tensor q = part_of_queries(0, kLatent);
+  const Tensor q_rope = part_of_queries(kLatent, kRotated);
+  const Tensor out = padded(kLatent);
+
+  for (Index first = 0, first_row = 0; first < Extent(table, 0); first += step) {
+    const Index count = std::min(step, Extent(table, 0) - first);
+    const auto used = [&](const Tensor& x) { return Narrow(x, 0, 0, count * width); };
+    const Tensor blocks = Narrow(Narrow(table, 0, first, count), 1, 0, width);
+    steps.GatherInto(whole.k, steps.Clamp(blocks, Extent(whole.k, 0)), used(both));
+    steps.Copy(Narrow(used(both), 3, 0, kLatent), used(latents));
+    steps.Copy(Narrow(used(both), 3, kLatent, kRotated), used(ropes));
+
+    Attention a = whole;
+    a.queries.assign(whole.queries.begin() + first, whole.queries.begin() + first + count);
+    a.keys.assign(whole.keys.begin() + first, whole.keys.begin() + first + count);
+    if (a.pinned_keys) a.pinned_keys = Narrow(*a.pinned_keys, 0, first, count);
+    const Index rows = std::reduce(a.queries.begin(), a.queries.end());
+    a.q = Narrow(q, 0, first_row, rows);
+    a.q_rope = Narrow(q_rope, 0, first_row, rows);
+    a.out = Narrow(out, 0, first_row, rows);
+    a.k = a.v = used(latents);
+    a.k_rope = used(ropes);
+    a.block_table = Reshape(numbers, {count, width});
+    a.scale = whole.scale.value_or(1 / std::sqrt(kLatent + kRotated));
+    Attend(steps, a);
+    first_row += rows;
   }
-  return Declines(args, args.k_cache, args.v_cache, launch);
+  steps.Copy(Narrow(out, -2, 0, heads), whole.out);
+}
+
+void Paged(const PagedArgs& args, Steps& steps) {
+  Attention a = AttentionOf(args);
+  const Integers sums = steps.Read(args.query_bounds);
+  a.queries = LengthsOf(sums, args.max_queries.value_or(INT64_MAX));
+  a.keys = steps.Read(args.key_counts);
+  if (sums.back() != Extent(args.q, 0) ||
+      std::ranges::max(a.keys) > args.max_keys.value_or(INT64_MAX)) {
+    throw rt::Declined(kBadLengths);
+  }
+  if (CapturingGraph(steps.launch().stream()) != nullptr) a.pinned_keys = args.key_counts;
+  if (IsLatent(args)) return AttendLatent(steps, a);
+  if (!HasValuesInKeys(args)) return Attend(steps, a);
+  const Tensor out = std::exchange(a.out, steps.Temp(a.q.shape(), a.q.dtype()));
+  Attend(steps, a);
+  steps.Copy(Narrow(a.out, -1, 0, Extent(out, -1)), out);
+}
+
+const char* DeclinesPaged(const PagedArgs& args, const rt::Launch& launch) {
+  if (args.k_cache.dtype() != args.q.dtype()) return "needs caches in the dtype of q";
+  if (args.softcap != 0) return "has no soft cap";
+  if (args.v_cache.size(3) != args.k_cache.size(3) && !HasValuesInKeys(args)) {
+    return "needs values that have the size of their keys, or lie within them";
+  }
+  if (!IsBatch(Count(args.key_counts))) return kBadBatch;
+  Attention a = AttentionOf(args);
+  if (IsLatent(args)) {
+    a.q_rope = a.q;
+    a.q = Narrow(a.q, -1, 0, kLatent);
+  }
+  if (const char* obstacle = Obstacle(a)) return obstacle;
+  if (!Runtime().IsCapturing(launch.stream())) return nullptr;
+  const bool can_renew = CapturingGraph(launch.stream()) != nullptr &&
+                         args.query_bounds.device().type() == rt::Device::Type::kCpu &&
+                         IsPinned(args.key_counts.data());
+  return can_renew ? nullptr
+                   : "reads lengths on the host, so it can be captured only by StreamBeginCapture, "
+                     "with key_counts in pinned memory";
 }
 
 }  // namespace
 
 Kernels AttentionKernels() {
-  return {Offer<Varlen, DeclinesVarlen>(), Offer<WithKvcache, DeclinesKvcache>()};
+  return {Offer<Varlen, DeclinesVarlen>(), Offer<WithKvcache, DeclinesKvcache>(),
+          Offer<Paged, DeclinesPaged>()};
 }
 
 }  // namespace infini::ascend

@@ -10,6 +10,10 @@
 #include <aclnnop/aclnn_sort.h>
 #include <aclnnop/aclnn_swi_glu.h>
 
+#ifdef INFINI_ASCEND_INPLACE_ADD_RMS_NORM
+#include <aclnnop/aclnn_inplace_add_rms_norm.h>
+#endif
+
 #include "backends/ascend/operators/families.h"
 #include "ops/args/fused_add_rms_norm.h"
 #include "ops/args/primitive_cumsum.h"
@@ -51,13 +55,21 @@ void RmsNorm(const ops::RmsNormArgs& args, Steps& steps) {
   Normalize(steps, rows, Gamma(steps, rows, args.weight), args.eps, args.out);
 }
 
-// `aclnnAddRmsNorm` is not documented to work in place, and with two copies after it, it would
-// move more bytes than these two calls.
 void FusedAddRmsNorm(const ops::FusedAddRmsNormArgs& args, Steps& steps) {
   const Tensor gamma = Gamma(steps, args.input, args.weight);
   const Tensor residual = steps.Dense(args.residual);
   const Tensor sum = AsRows(residual);
-  steps.Run(ACLNN(Add), sum, AsRows(steps.Dense(args.input)), ScalarFor{sum.dtype(), 1}, Out{sum});
+  const Tensor input = steps.Dense(args.input);
+#ifdef INFINI_ASCEND_INPLACE_ADD_RMS_NORM
+  if (gamma.dtype() == input.dtype()) {
+    const Tensor scales = steps.Temp({sum.size(0), 1}, DataType::kFloat32);
+    steps.Run(ACLNN(InplaceAddRmsNorm), Out{AsRows(input)}, Out{sum}, gamma, args.epsilon,
+              Out{scales});
+    steps.Copy(input, args.input);
+    return steps.Copy(residual, args.residual);
+  }
+#endif
+  steps.Run(ACLNN(Add), sum, AsRows(input), ScalarFor{sum.dtype(), 1}, Out{sum});
   Normalize(steps, sum, gamma, args.epsilon, args.input);
   steps.Copy(residual, args.residual);
 }

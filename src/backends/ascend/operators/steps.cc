@@ -6,6 +6,8 @@
 #include <aclnnop/aclnn_flip.h>
 #include <aclnnop/aclnn_index_select.h>
 
+#include <algorithm>
+#include <array>
 #include <vector>
 
 #include "backends/ascend/error.h"
@@ -16,17 +18,27 @@
 namespace infini::ascend {
 namespace {
 
-constexpr aclnnStatus kInvalidArgument = 161002;
-constexpr aclnnStatus kTilingRefused = 561002;
+// A bad argument, a shape without a tiling, and either of those in one of an operator's own steps.
+// The last also covers real faults, which CANN's text tells apart.
+constexpr std::array<aclnnStatus, 3> kRefusals = {161002, 561002, 561103};
 
 }  // namespace
 
+void CheckPlanned(aclnnStatus status, const char* name) {
+  if (status != 0) Check(status, Concat(name, "GetWorkspaceSize"));
+}
+
+// Only the second phase frees an executor, unless it was made repeatable.
+void Discard(aclOpExecutor* executor) {
+  if (executor == nullptr) return;
+  if (Succeeded(aclSetAclOpExecutorRepeatable(executor))) aclDestroyAclOpExecutor(executor);
+}
+
 void Steps::CheckPlan(aclnnStatus status, const char* name) const {
-  if (status == 0) return;
   try {
-    Check(status, Concat(name, "GetWorkspaceSize"));
+    CheckPlanned(status, name);
   } catch (const Error& error) {
-    if (has_written_ || (status != kInvalidArgument && status != kTilingRefused)) throw;
+    if (has_written_ || std::ranges::count(kRefusals, status) == 0) throw;
     throw rt::Declined(Concat("is refused by CANN: ", error.what()));
   }
 }
@@ -37,9 +49,7 @@ void Steps::Execute(Enqueue enqueue, const char* name, std::uint64_t workspace_s
   try {
     workspace = Workspace(workspace_size);
   } catch (...) {
-    // Only the second phase frees an executor, unless it was made repeatable.
-    aclSetAclOpExecutorRepeatable(executor);
-    aclDestroyAclOpExecutor(executor);
+    Discard(executor);
     throw;
   }
   Check(enqueue(workspace, workspace_size, executor, launch().stream()), name);

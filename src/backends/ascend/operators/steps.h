@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <type_traits>
 
+#include "backends/ascend/error.h"
 #include "backends/ascend/operators/descriptors.h"
 #include "ops/vendor/staging.h"
 #include "runtime/views.h"
@@ -34,8 +36,24 @@ struct Phases {
 template <typename Plan>
 Phases(Plan, Enqueue, const char*) -> Phases<Plan>;
 
+void CheckPlanned(aclnnStatus status, const char* name);
+// For one that will not be queued.
+void Discard(aclOpExecutor* executor);
+
+// Plans and queues one call, with a workspace that is known to be large enough.
+template <typename Plan, typename... Arguments>
+void RunIn(std::span<char> workspace, void* stream, const Phases<Plan>& phases,
+           const Arguments&... arguments) {
+  Descriptors descriptors;
+  std::uint64_t size = 0;
+  aclOpExecutor* executor = nullptr;
+  CheckPlanned(phases.plan(descriptors.Of(arguments)..., &size, &executor), phases.name);
+  Check(phases.enqueue(workspace.data(), workspace.size(), executor, stream), phases.name);
+}
+
 class Steps final : public ops::vendor::Staging {
  public:
+  using Staging::launch;
   using Staging::Staging;
 
   // Queues one call; see `Descriptors` for its arguments. If its first phase refuses them before
@@ -48,6 +66,17 @@ class Steps final : public ops::vendor::Staging {
     CheckPlan(phases.plan(descriptors.Of(arguments)..., &workspace_size, &executor), phases.name);
     has_written_ = (has_written_ || ... || IsResult(arguments));
     Execute(phases.enqueue, phases.name, workspace_size, executor);
+  }
+
+  // Only the first phase.
+  template <typename Plan, typename... Arguments>
+  std::uint64_t WorkspaceSize(const Phases<Plan>& phases, const Arguments&... arguments) const {
+    Descriptors descriptors;
+    std::uint64_t size = 0;
+    aclOpExecutor* executor = nullptr;
+    CheckPlan(phases.plan(descriptors.Of(arguments)..., &size, &executor), phases.name);
+    Discard(executor);
+    return size;
   }
 
   // Without negative strides.

@@ -7,6 +7,7 @@ namespace standin::acl {
 namespace {
 
 void* AllocateOrRefuse(Space space, std::size_t size) {
+  RequireNoStrictCapture();
   Require(size != 0, ACL_ERROR_INVALID_PARAM, "the size is 0");
   void* address = Allocate(space, CurrentDevice(), size);
   Require(address != nullptr, ACL_ERROR_RT_MEMORY_ALLOCATION, "out of memory");
@@ -15,6 +16,7 @@ void* AllocateOrRefuse(Space space, std::size_t size) {
 
 void FreeOrRefuse(Space space, void* address) {
   CurrentContext();
+  RequireNoStrictCapture();
   Require(Free(space, address), ACL_ERROR_INVALID_PARAM, "not the start of such an allocation");
 }
 
@@ -90,6 +92,7 @@ aclError aclrtPointerGetAttributes(const void* ptr, aclrtPtrAttributes* attribut
 aclError aclrtMemcpy(void* dst, size_t destMax, const void* src, size_t count,
                      aclrtMemcpyKind kind) {
   return Call(__func__, [&] {
+    RequireNoStrictCapture();
     if (count != 0) CheckedCopy(Operand(dst), destMax, Operand(src), count, kind)();
   });
 }
@@ -102,19 +105,22 @@ aclError aclrtMemcpyAsync(void* dst, size_t destMax, const void* src, size_t cou
             "an asynchronous copy cannot be from host to host");
     const CopyOperand to = Operand(dst);
     const CopyOperand from = Operand(src);
-    const StreamPtr queue = ResolveStream(stream);
-    Enqueue(queue, CheckedCopy(to, destMax, from, count, kind));
-    if (to.is_pageable() || from.is_pageable()) Synchronize({EndOf(queue)});
+    const bool waits = to.is_pageable() || from.is_pageable();
+    const StreamPtr queue = waits ? ResolveStream(stream) : nullptr;
+    Submit(stream, CheckedCopy(to, destMax, from, count, kind));
+    if (waits) Synchronize({EndOf(queue)});
   });
 }
 
 aclError aclrtMemset(void* devPtr, size_t maxCount, int32_t value, size_t count) {
-  return Call(__func__, [&] { CheckedFill(Operand(devPtr), maxCount, value, count)(); });
+  return Call(__func__, [&] {
+    RequireNoStrictCapture();
+    CheckedFill(Operand(devPtr), maxCount, value, count)();
+  });
 }
 
 aclError aclrtMemsetAsync(void* devPtr, size_t maxCount, int32_t value, size_t count,
                           aclrtStream stream) {
-  return Call(__func__, [&] {
-    Enqueue(ResolveStream(stream), CheckedFill(Operand(devPtr), maxCount, value, count));
-  });
+  return Call(__func__,
+              [&] { Submit(stream, CheckedFill(Operand(devPtr), maxCount, value, count)); });
 }

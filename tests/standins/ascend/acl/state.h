@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 #include <set>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -16,10 +17,16 @@ struct Context {
   StreamPtr default_stream;
 };
 
+struct Model;
+struct TaskGroup;
+
 struct StreamRecord {
   Context* context;
   StreamPtr stream;
-  bool capturing = false;
+  std::shared_ptr<Model> capture = nullptr;
+  // The tasks so far of an open task group, or of an update to the group `updated`.
+  std::shared_ptr<TaskGroup> group = nullptr;
+  std::shared_ptr<TaskGroup> updated = nullptr;
 };
 
 struct State {
@@ -33,6 +40,14 @@ struct State {
 
 State& TheState();
 Context& CurrentContext();
+
+// The caller holds the lock.
+StreamRecord& RecordOf(aclrtStream stream);
+
+bool IsCaptured(aclrtStream stream);
+// These two refuse, and spoil the capture in the way.
+void RequireNoStrictCapture();
+void RequireNoCaptureOnDevice();
 
 void Synchronize(const std::vector<Mark>& marks);
 

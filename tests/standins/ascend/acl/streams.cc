@@ -31,6 +31,14 @@ Event CopyOf(aclrtEvent event) {
   return EventOf(event);
 }
 
+aclrtStream AddStream(const StreamPtr& stream) {
+  return TheState()
+      .streams.emplace(NewHandle(), StreamRecord{&CurrentContext(), stream})
+      .first->first;
+}
+
+}  // namespace
+
 StreamRecord& RecordOf(aclrtStream stream) {
   const Context* context = &CurrentContext();
   const auto found = TheState().streams.find(stream);
@@ -40,16 +48,9 @@ StreamRecord& RecordOf(aclrtStream stream) {
   return found->second;
 }
 
-aclrtStream AddStream(const StreamPtr& stream) {
-  return TheState()
-      .streams.emplace(NewHandle(), StreamRecord{&CurrentContext(), stream})
-      .first->first;
-}
-
-}  // namespace
-
 StreamPtr ResolveStream(aclrtStream stream) {
   const std::scoped_lock lock(TheState().mutex);
+  Require(!IsCaptured(stream), ACL_ERROR_RT_STREAM_CAPTURED, "the stream is being captured");
   return stream == nullptr ? CurrentContext().default_stream : RecordOf(stream).stream;
 }
 
@@ -103,6 +104,7 @@ aclError aclrtSynchronizeStream(aclrtStream stream) {
 // The newest stream runs first, which is the order least likely to hide a missing wait.
 aclError aclrtSynchronizeDevice() {
   return Call(__func__, [] {
+    RequireNoCaptureOnDevice();
     std::vector<Mark> ends = {EndOf(CurrentContext().default_stream)};
     {
       const std::scoped_lock lock(TheState().mutex);
@@ -114,27 +116,25 @@ aclError aclrtSynchronizeDevice() {
   });
 }
 
-// Capture is only a state that others can ask about: the work stays on the stream.
-aclError aclmdlRICaptureBegin(aclrtStream stream, aclmdlRICaptureMode) {
+// Only the kind that a graph waits for.
+aclError aclrtCreateEventWithFlag(aclrtEvent* event, uint32_t flag) {
   return Call(__func__, [&] {
     const std::scoped_lock lock(TheState().mutex);
-    RecordOf(stream).capturing = true;
+    Require(flag == ACL_EVENT_EXTERNAL, ACL_ERROR_RT_PARAM_INVALID,
+            "only external events are modelled");
+    Out(event) = Events().emplace(NewHandle(), Event{&CurrentContext(), flag}).first->first;
+    Count("live events");
   });
 }
 
-aclError aclmdlRICaptureEnd(aclrtStream stream, aclmdlRI*) {
+aclError aclrtResetEvent(aclrtEvent event, aclrtStream stream) {
   return Call(__func__, [&] {
-    const std::scoped_lock lock(TheState().mutex);
-    RecordOf(stream).capturing = false;
-  });
-}
-
-aclError aclmdlRICaptureGetInfo(aclrtStream stream, aclmdlRICaptureStatus* status, aclmdlRI*) {
-  return Call(__func__, [&] {
-    const std::scoped_lock lock(TheState().mutex);
-    Out(status) = stream != nullptr && RecordOf(stream).capturing
-                      ? ACL_MODEL_RI_CAPTURE_STATUS_ACTIVE
-                      : ACL_MODEL_RI_CAPTURE_STATUS_NONE;
+    Require(CopyOf(event).flags == ACL_EVENT_EXTERNAL && IsCaptured(stream),
+            ACL_ERROR_RT_PARAM_INVALID, "only a captured reset of an external event is modelled");
+    Submit(stream, [event] {
+      const std::scoped_lock lock(TheState().mutex);
+      EventOf(event).mark = {};
+    });
   });
 }
 
@@ -171,8 +171,20 @@ aclError aclrtRecordEvent(aclrtEvent event, aclrtStream stream) {
 
 aclError aclrtStreamWaitEvent(aclrtStream stream, aclrtEvent event) {
   return Call(__func__, [&] {
-    const StreamPtr queue = ResolveStream(stream);
     const Event record = CopyOf(event);
+    if (record.flags == ACL_EVENT_EXTERNAL && IsCaptured(stream)) {
+      return Submit(stream, [event] {
+        // Another rank may be running this, while the thread that launched it has yet to record.
+        const auto deadline = Clock::now() + std::chrono::seconds(60);
+        while (CopyOf(event).mark.stream == nullptr) {
+          if (Clock::now() > deadline)
+            throw std::runtime_error("a graph waits for ever for an event");
+          std::this_thread::sleep_for(std::chrono::milliseconds(1));
+        }
+        if (const auto failure = Reach(CopyOf(event).mark)) throw std::runtime_error(*failure);
+      });
+    }
+    const StreamPtr queue = ResolveStream(stream);
     Require((record.flags & ACL_EVENT_SYNC) != 0, ACL_ERROR_RT_PARAM_INVALID,
             "the event lacks ACL_EVENT_SYNC");
     Require(record.context->device == DeviceOf(queue), ACL_ERROR_RT_FEATURE_NOT_SUPPORT,

@@ -35,6 +35,12 @@ const Value& Scalar(const aclScalar* scalar, const char* name) {
   return scalar->value;
 }
 
+const aclTensor* SoleMember(const aclTensorList* list, const char* name) {
+  RequireLive(list, name);
+  Require(list->tensors.size() == 1, "only lists of one tensor are modelled");
+  return list->tensors[0];
+}
+
 double RealFor(Type type, const Value& scalar) {
   return type == Type::kF64 ? scalar.real : static_cast<float>(scalar.real);
 }
@@ -84,7 +90,8 @@ aclnnStatus Plan(const char* function, uint64_t* size, aclOpExecutor** executor,
     }
     if (written == 0) work = [] {};
     // It varies with the call, so that a workspace kept from another call is too small.
-    *size = call.workspace_ && written > 0 ? 512 + std::min<int64_t>(written, 1 << 20) : 0;
+    *size = call.workspace_ && written > 0 ? 512 + call.extra_ + std::min<int64_t>(written, 1 << 20)
+                                           : 0;
     *executor = new aclOpExecutor{
         {"executors"}, function, device, *size, std::move(call.tensors_), std::move(work), false};
   });

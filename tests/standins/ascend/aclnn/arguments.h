@@ -19,6 +19,7 @@ int64_t Axis(int64_t dim, const Array& array);
 // Distinct axes, in ascending order.
 Shape Axes(const aclIntArray* dims, const Array& array);
 const Value& Scalar(const aclScalar* scalar, const char* name);
+const aclTensor* SoleMember(const aclTensorList* list, const char* name);
 // Kernels get their scalars in f32 unless they compute in f64.
 double RealFor(Type type, const Value& scalar);
 
@@ -30,7 +31,10 @@ class Arguments {
   Array OutputLike(const aclTensor* tensor, const char* name, const Array& model);
 
   // Any operator with a strided operand gets a workspace without asking, as in CANN.
-  void NeedWorkspace() { workspace_ = true; }
+  void NeedWorkspace(uint64_t extra = 0) {
+    workspace_ = true;
+    extra_ = extra;
+  }
 
  private:
   friend aclnnStatus Plan(const char*, uint64_t*, aclOpExecutor**,
@@ -42,6 +46,7 @@ class Arguments {
   std::vector<Array> inputs_;
   std::vector<Array> outputs_;
   bool workspace_ = false;
+  uint64_t extra_ = 0;
 };
 
 // Runs `check`, and wraps the work that it returns in an executor.

@@ -16,6 +16,8 @@ namespace standin::aclnn {
 inline constexpr aclnnStatus kNullArgument = 161001;
 inline constexpr aclnnStatus kInvalidArgument = 161002;
 inline constexpr aclnnStatus kTilingRefused = 561002;
+// What an operator that is built from others answers when one of those refuses.
+inline constexpr aclnnStatus kStepRefused = 561103;
 
 // Returns the serial number. Null is refused, and a destroyed handle is a fault.
 uint64_t RequireLive(const Handle* handle, const char* name);

@@ -110,6 +110,21 @@ aclnnStatus aclnnIndexSelectGetWorkspaceSize(const aclTensor* self, int64_t dim,
   });
 }
 
+aclnnStatus aclnnArangeGetWorkspaceSize(const aclScalar* start, const aclScalar* end,
+                                        const aclScalar* step, aclTensor* out, uint64_t* size,
+                                        aclOpExecutor** executor) {
+  return Plan(__func__, size, executor, [&](Arguments& call) -> Work {
+    const Array y = call.Output(out, "out", kIndices);
+    const int64_t stride = Scalar(step, "step").whole;
+    Require(stride > 0, "only rising ranges of integers are modelled");
+    std::vector<int64_t> values;
+    for (int64_t i = Scalar(start, "start").whole; i < Scalar(end, "end").whole; i += stride)
+      values.push_back(i);
+    RequireShape(y, "out", {std::ssize(values)});
+    return [=] { Store(values, y); };
+  });
+}
+
 aclnnStatus aclnnEmbeddingGetWorkspaceSize(const aclTensor* weight, const aclTensor* indices,
                                            const aclTensor* out, uint64_t* size,
                                            aclOpExecutor** executor) {

@@ -160,23 +160,24 @@ aclnnStatus aclnnRmsNormGetWorkspaceSize(const aclTensor* x, const aclTensor* ga
   });
 }
 
-aclnnStatus aclnnAddRmsNormGetWorkspaceSize(const aclTensor* x1, const aclTensor* x2,
-                                            const aclTensor* gamma, double epsilon, aclTensor* y,
-                                            aclTensor* rstd, aclTensor* sum, uint64_t* size,
-                                            aclOpExecutor** executor) {
+// The norm is of the sum as it is stored.
+aclnnStatus aclnnInplaceAddRmsNormGetWorkspaceSize(aclTensor* x1, aclTensor* x2,
+                                                   const aclTensor* gamma, double epsilon,
+                                                   const aclTensor* rstd, uint64_t* size,
+                                                   aclOpExecutor** executor) {
   return Plan(__func__, size, executor, [&](Arguments& call) -> Work {
     const Array a = call.Input(x1, "x1", kFloats);
-    const Array b = call.Input(x2, "x2", Only(a.type));
-    const Array total = call.OutputLike(sum, "sum", a);
-    RequireShape(b, "x2", a.shape);
+    const Array b = call.OutputLike(x2, "x2", a);
+    RequireContiguous(a, "x1");
+    RequireContiguous(b, "x2");
     const Norm norm =
-        CheckNorm(call, a, call.Input(gamma, "gamma", Only(a.type)), epsilon, y, rstd);
+        CheckNorm(call, a, call.Input(gamma, "gamma", Only(a.type)), epsilon, x1, rstd);
     return [=] {
       auto values = Load<double>(a);
       const auto others = Load<double>(b);
       for (size_t i = 0; i < values.size(); ++i) values[i] += others[i];
-      Store(values, total);
-      Normalize(std::move(values), norm);
+      Store(values, b);
+      Normalize(Load<double>(b), norm);
     };
   });
 }

@@ -17,8 +17,8 @@ void Launch(const std::string& function, void* workspace, uint64_t size,
   Require(needed == 0 || workspace != nullptr, "the workspace is null", kNullArgument);
   Require(needed == 0 || reinterpret_cast<uintptr_t>(workspace) % 32 == 0,
           "the workspace must be aligned to 32 bytes");
-  Enqueue(acl::ResolveStream(stream),
-          WithWorkspace(function, workspace, needed, executor.device, executor.work));
+  acl::Submit(stream, WithWorkspace(function, workspace, needed, executor.device, executor.work),
+              /*is_operator=*/true);
 }
 
 // The executor is used up even if the call fails.

@@ -1,6 +1,6 @@
 # AscendC: its header and CMake module, and the libruntime.so that a kernel archive needs.
 set(tikcpp ${CANN_ROOT}/tools/tikcpp)
-foreach(file ascendc.cmake repack.py write_launchers.py)
+foreach(file ascendc.cmake launch_memory.cpp repack.py write_launchers.py)
   configure_file(cmake/${file} ${tikcpp}/ascendc_kernel_cmake/${file} COPYONLY)
 endforeach()
 foreach(file ascendc_model.h kernel_operator.h)
@@ -20,6 +20,6 @@ target_link_libraries(ascendc_broken_kernels PRIVATE ascendc_core)
 set_target_properties(ascendc_broken_kernels PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CANN_ROOT}/bin)
 
 # Never built. It gives clang-tidy a compile command for the kernels.
-add_library(ascendc_kernels_to_lint OBJECT EXCLUDE_FROM_ALL
-  ${product}/backends/ascend/custom/kernels/rms_norm.cpp)
+file(GLOB kernels CONFIGURE_DEPENDS ${product}/backends/ascend/custom/kernels/*.cpp)
+add_library(ascendc_kernels_to_lint OBJECT EXCLUDE_FROM_ALL ${kernels})
 target_include_directories(ascendc_kernels_to_lint PRIVATE include)

@@ -28,17 +28,24 @@ bool RunsHere(const char* built_for) {
   return chip_is && is_a2_or_a3(built_for);
 }
 
+std::uint32_t AllocateStatus(void** status, std::size_t size) {
+  return aclrtMalloc(status, size, ACL_MEM_MALLOC_HUGE_FIRST);
+}
+
+std::uint32_t FreeStatus(void* status) { return aclrtFree(status); }
+
 std::uint32_t Launch(const char* name, const char* built_for, std::uint32_t blocks, void* stream,
-                     Kernel* kernel) {
+                     void* status, Kernel* kernel) {
   const std::shared_ptr<Kernel> owned(kernel);
   return standin::Call(name, [&] {
     // CANN's launcher reports success on another family of chips.
     if (!RunsHere(built_for)) return standin::RecordFault("the kernel is for another chip");
     standin::acl::Require(blocks >= 1 && blocks <= kMostBlocks, ACL_ERROR_RT_PARAM_INVALID,
                           "numBlocks must be 1 to 65535");
-    const standin::StreamPtr queue = standin::acl::ResolveStream(stream);
-    standin::Enqueue(queue, [owned, blocks, device = standin::DeviceOf(queue)] {
+    standin::acl::Submit(stream, [owned, blocks, status, device = standin::acl::CurrentDevice()] {
       running_device = device;
+      // Whether a kernel writes there is unknown, so here it may.
+      DeviceBytes(status, sizeof(std::uint64_t));
       standin::Count("ascendc overlapped loads", RunBlocks(*owned, blocks, DeviceBytes));
       standin::Count("ascendc blocks", blocks);
     });

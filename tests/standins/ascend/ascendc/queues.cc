@@ -163,9 +163,18 @@ void Store(const Global& to, const Local& from, const Blocks& blocks) {
   Buffer& buffer = BufferOf(from);
   Require(buffer.position == Position::kOutput && buffer.stage == Stage::kDequeued,
           "a store needs a dequeued VECOUT tensor");
+  Require(ThisCore().vector_may_run, "a store after scalar work needs a barrier");
+  ThisCore().scalar_may_read = false;
   ForEachBlock(from, to, blocks, [&](const std::byte* local, std::byte* global) {
     buffer.pending.push_back({global, local, blocks.bytes});
   });
+}
+
+const void* GlobalPlace(const Global& tensor, std::size_t offset, std::size_t bytes) {
+  Require(offset + bytes <= tensor.bytes, "GetValue passes the end of its global tensor");
+  std::byte* address = static_cast<std::byte*>(tensor.data) + offset;
+  Require(reinterpret_cast<std::uintptr_t>(address) % bytes == 0, "GetValue is misaligned");
+  return ThisCore().memory(address, bytes);
 }
 
 std::int64_t RunBlocks(const Kernel& kernel, std::uint32_t blocks, Memory memory) {

@@ -69,7 +69,10 @@ inline void Require(bool holds, const char* rule) {
   if (!holds) throw std::runtime_error(std::string("AscendC: ") + rule);
 }
 
-inline std::size_t SizeOf(Type type) { return type == Type::kFloat ? 4 : 2; }
+inline std::size_t SizeOf(Type type) {
+  if (type == Type::kByte) return 1;
+  return type == Type::kFloat || type == Type::kWord ? 4 : 2;
+}
 
 // The buffer of a tensor that is still in hand.
 Buffer& BufferOf(const Local& tensor);

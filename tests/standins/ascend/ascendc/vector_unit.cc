@@ -10,6 +10,7 @@
 namespace ascendc_model {
 namespace {
 
+constexpr std::int64_t kFloatsPerBlock = 8;
 constexpr std::int64_t kFloatsPerRepeat = 64;
 
 // The operands of one instruction.
@@ -77,6 +78,8 @@ void Compute(Operation operation, const Local& to, const Local& left, const Loca
     const float other = b != nullptr ? b[i] : scalar;
     if (operation == Operation::kRoot) {
       out[i] = std::sqrt(a[i]);
+    } else if (operation == Operation::kExp || operation == Operation::kLog) {
+      out[i] = operation == Operation::kExp ? std::exp(a[i]) : std::log(a[i]);
     } else {
       out[i] = operation == Operation::kAdd ? a[i] + other : a[i] * other;
     }
@@ -84,6 +87,22 @@ void Compute(Operation operation, const Local& to, const Local& left, const Loca
 }
 
 void Convert(const Local& to, const Local& from, Rounding rounding, std::int64_t count) {
+  if (from.type == Type::kByte) {
+    Require(to.type == Type::kHalf && rounding == Rounding::kNone,
+            "bytes become only f16, with CAST_NONE");
+    Instruction instruction(count);
+    const auto* bytes = instruction.Use<std::uint8_t>(from, count, false);
+    std::transform(bytes, bytes + count, instruction.Use<infini::Float16>(to, count, true),
+                   [](std::uint8_t byte) { return infini::Float16(static_cast<float>(byte)); });
+    return;
+  }
+  if (rounding == Rounding::kDown) {
+    Instruction instruction(count);
+    const float* values = instruction.Floats(from, count, false);
+    std::transform(values, values + count, instruction.Floats(to, count, true),
+                   [](float value) { return std::floor(value); });
+    return;
+  }
   Require((to.type == Type::kFloat) != (from.type == Type::kFloat),
           "Cast goes between f32 and a 16-bit type");
   if (to.type == Type::kFloat) {
@@ -111,15 +130,87 @@ void Sum(const Local& to, const Local& from, const Local& scratch, std::int64_t 
   *instruction.Floats(to, 1, true) = std::accumulate(partial, partial + repeats, 0.0F);
 }
 
-float ReadScalar(const Local& from) {
-  Require(ThisCore().scalar_may_read, "GetValue after vector work needs a V_S flag");
+// What a chip makes of NaN is not documented. Here it is passed over, which hides it best.
+void Max(const Local& to, const Local& from, const Local& scratch, std::int64_t count) {
+  Instruction instruction(count);
+  const float* values = instruction.Floats(from, count, false);
+  instruction.Floats(scratch, (count + kFloatsPerRepeat - 1) / kFloatsPerRepeat * 2 + 8, true);
+  // The second would be its index.
+  *instruction.Floats(to, 2, true) = std::accumulate(
+      values, values + count, NAN, [](float a, float b) { return std::fmax(a, b); });
+}
+
+void Fill(const Local& to, float value, std::int64_t count) {
+  std::fill_n(Instruction(count).Floats(to, count, true), count, value);
+}
+
+void Gather(const Local& to, const Local& from, const Local& places, std::int64_t count) {
+  Instruction instruction(count);
+  const auto* offsets = instruction.Use<std::uint32_t>(places, count, false);
+  const std::int64_t reach = *std::max_element(offsets, offsets + count) / sizeof(float) + 1;
+  const float* values = instruction.Floats(from, reach, false);
+  float* out = instruction.Floats(to, count, true);
+  Require(out != values, "Gather cannot work in place");
+  for (std::int64_t i = 0; i < count; ++i) {
+    Require(offsets[i] % sizeof(float) == 0, "Gather's offsets must be whole elements");
+    out[i] = values[offsets[i] / sizeof(float)];
+  }
+}
+
+void Select(const Local& to, const Local& bits, const Local& from, float other,
+            std::int64_t count) {
+  Instruction instruction(count);
+  Require(ThisCore().used_bytes <= std::size_t{184} << 10, "Select needs the last 8 KiB");
+  const auto* mask = instruction.Use<std::uint8_t>(bits, (count + 7) / 8, false);
+  const float* values = instruction.Floats(from, count, false);
+  float* out = instruction.Floats(to, count, true);
+  for (std::int64_t i = 0; i < count; ++i)
+    out[i] = (mask[i / 8] >> i % 8 & 1) != 0 ? values[i] : other;
+}
+
+void Spread(const Local& to, const Local& from, std::int64_t repeats) {
+  Instruction instruction(repeats);
+  const float* values = instruction.Floats(from, repeats * kFloatsPerBlock, false);
+  float* out = instruction.Floats(to, repeats * kFloatsPerRepeat, true);
+  for (std::int64_t i = 0; i < repeats * kFloatsPerRepeat; ++i)
+    out[i] = values[i / kFloatsPerBlock];
+}
+
+void MultiplyRepeats(const Local& to, const Local& left, const Local& right, std::int64_t count,
+                     std::int64_t repeats, const Steps& steps) {
+  Require(count >= 1 && count <= kFloatsPerRepeat, "a repeat has 1 to 64 floats");
+  Instruction instruction(repeats);
+  const auto place = [&](int operand, std::int64_t repeat, std::int64_t i) -> std::int64_t {
+    const std::size_t block =
+        repeat * steps.repeat[operand] + i / kFloatsPerBlock * steps.block[operand];
+    return block * kFloatsPerBlock + i % kFloatsPerBlock;
+  };
+  const auto reach = [&](int operand) { return place(operand, repeats - 1, count - 1) + 1; };
+  const float* a = instruction.Floats(left, reach(1), false);
+  const float* b = instruction.Floats(right, reach(2), false);
+  float* out = instruction.Floats(to, reach(0), true);
+  for (std::int64_t repeat = 0; repeat < repeats; ++repeat) {
+    for (std::int64_t i = 0; i < count; ++i) {
+      out[place(0, repeat, i)] = a[place(1, repeat, i)] * b[place(2, repeat, i)];
+    }
+  }
+}
+
+void* ScalarPlace(const Local& tensor) {
+  Require(ThisCore().scalar_may_read,
+          "GetValue or SetValue after other work needs a V_S flag or a barrier");
   ThisCore().vector_may_run = false;
-  const std::size_t within = from.offset % kBlockBytes;
-  const Local block{from.buffer, from.lease, from.offset - within, from.type};
-  return *reinterpret_cast<const float*>(BytesOf(block, kBlockBytes) + within);
+  const std::size_t within = tensor.offset % kBlockBytes;
+  const Local block{tensor.buffer, tensor.lease, tensor.offset - within, tensor.type};
+  return BytesOf(block, kBlockBytes) + within;
 }
 
 void VectorBarrier() { ThisCore().unfinished.clear(); }
+
+void FullBarrier() {
+  VectorBarrier();
+  ThisCore().scalar_may_read = ThisCore().vector_may_run = true;
+}
 
 void Set(Flag flag) {
   bool& is_set = ThisCore().flags[static_cast<int>(flag)];

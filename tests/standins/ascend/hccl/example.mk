@@ -17,7 +17,7 @@ test -f $(ARM_HEADER).gch || { echo '#include <bits/stdc++.h>' > $(ARM_HEADER) &
   aarch64-linux-gnu-g++ -std=c++20 -fPIC -x c++-header $(ARM_HEADER); }
 $(ARM_CMAKE) -S tests/standins/ascend -B $(ASCEND_ARM)/standin \
   -DTORCH_NPU_DIR=$(CURDIR)/$(TORCH_NPU)/torch_npu -DSTANDIN_OPTIMIZATION="$(subst $() ,;,$(ARM_FLAGS))"
-cmake --build $(ASCEND_ARM)/standin --target hccl opapi
+cmake --build $(ASCEND_ARM)/standin --target hccl opapi_nn opapi_transformer
 $(ARM_CMAKE) -S . -B $(ASCEND_ARM)/product -DCMAKE_CXX_FLAGS_RELEASE="$(ARM_FLAGS)" \
   -DWITH_ASCEND=ON -DWITH_HCCL=ON -DBUILD_ASCEND_CUSTOM=OFF -DASCEND_HOME_PATH=$(ARM_CANN)
 cmake --build $(ASCEND_ARM)/product --target infiniccl ascend_libraries

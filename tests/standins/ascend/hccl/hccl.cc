@@ -38,13 +38,13 @@ void CheckReduction(HcclDataType type, HcclReduceOp op) {
 void Submit(HcclComm handle, aclrtStream stream,
             const std::function<std::vector<Part>(const Use&)>& describe) {
   Require(stream != nullptr, HCCL_E_PTR, "stream is null");
-  const StreamPtr resolved = acl::ResolveStream(stream);
   const Use use(handle);
   Require(use.comm()->device == acl::CurrentDevice(), HCCL_E_PARA,
           "the communicator's device is not current");
   const std::vector<Part> parts = describe(use);
   use.Link(parts);
-  Queue(use.comm(), resolved, parts);
+  acl::SubmitStep(
+      stream, [comm = use.comm(), parts](const StreamPtr& queue) { Queue(comm, queue, parts); });
 }
 
 struct Request {

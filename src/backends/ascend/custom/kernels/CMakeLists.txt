@@ -32,6 +32,7 @@ set(ASCEND_CANN_PACKAGE_PATH ${CANN_ROOT})
 infini_find_ascendc(${CANN_ROOT} module)
 include(${module})
 
-ascendc_library(no_workspace_kernel STATIC ${custom}/kernels/rms_norm.cpp)
+file(GLOB kernel_sources ${custom}/kernels/*.cpp)
+ascendc_library(no_workspace_kernel STATIC ${kernel_sources})
 # With dumps on, a launcher may allocate 75 MB for them on every call.
 ascendc_compile_definitions(no_workspace_kernel PRIVATE -DASCENDC_DUMP=0)

@@ -42,7 +42,7 @@ function(ascendc_library target kind)
     COMMAND ${ASCEND_PYTHON_EXECUTABLE} ${here}/write_launchers.py ${ascendc_soc} ${stub}
       ${CMAKE_BINARY_DIR}/include/${target} ${sources}
     VERBATIM)
-  add_library(${target} STATIC ${stub})
+  add_library(${target} STATIC ${stub} ${here}/launch_memory.cpp)
   add_dependencies(${target} ${target}_host)
   target_include_directories(${target} PRIVATE ${api})
   set_target_properties(${target} PROPERTIES

@@ -23,6 +23,8 @@ struct Call : ascendc_model::Kernel {
   Body body;
 };
 }
+extern "C" uint32_t AllocAscendMemDevice(void** memory, uint64_t size);
+extern "C" uint32_t FreeAscendMemDevice(void* memory);
 extern "C" bool AscendCheckSoCVersion(const char* soc, char*) {
   return ascendc_model::RunsHere(soc);
 }
@@ -30,8 +32,12 @@ extern "C" bool AscendCheckSoCVersion(const char* soc, char*) {
 
 LAUNCHER = """extern "C" void {name}({device});
 extern "C" uint32_t aclrtlaunch_{name}(uint32_t numBlocks, void* stream, {host}) {{
-  return ascendc_model::Launch("aclrtlaunch_{name}", "{soc}", numBlocks, stream,
-                               new Call([=] {{ {name}({arguments}); }}));
+  void* status = nullptr;
+  AllocAscendMemDevice(&status, 8);
+  const uint32_t code = ascendc_model::Launch("aclrtlaunch_{name}", "{soc}", numBlocks, stream,
+                                              status, new Call([=] {{ {name}({arguments}); }}));
+  FreeAscendMemDevice(status);
+  return code;
 }}
 """
 

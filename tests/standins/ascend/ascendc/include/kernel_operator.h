@@ -30,7 +30,8 @@ struct bfloat16_t {
 namespace AscendC {
 
 enum class TPosition { VECIN, VECOUT, VECCALC };
-enum class RoundMode { CAST_NONE, CAST_RINT, CAST_ROUND };
+enum class RoundMode { CAST_NONE, CAST_RINT, CAST_ROUND, CAST_FLOOR };
+enum class SELMODE { VSEL_TENSOR_SCALAR_MODE };
 enum class HardEvent { V_S, S_V };
 using TEventID = int8_t;
 
@@ -44,8 +45,12 @@ constexpr model::Type TypeOf() {
     return model::Type::kFloat;
   } else if constexpr (std::is_same_v<T, half>) {
     return model::Type::kHalf;
+  } else if constexpr (std::is_same_v<T, uint8_t>) {
+    return model::Type::kByte;
+  } else if constexpr (std::is_same_v<T, int32_t> || std::is_same_v<T, uint32_t>) {
+    return model::Type::kWord;
   } else {
-    static_assert(std::is_same_v<T, bfloat16_t>, "the stand-in has only the three float types");
+    static_assert(std::is_same_v<T, bfloat16_t>, "the stand-in lacks this type");
     return model::Type::kBFloat16;
   }
 }
@@ -58,6 +63,10 @@ inline int64_t GetBlockNum() { return ascendc_model::BlockCount(); }
 template <typename T>
 struct GlobalTensor {
   void SetGlobalBuffer(T* buffer, uint64_t count) { place = {buffer, count * sizeof(T)}; }
+
+  T GetValue(uint64_t index) const {
+    return *static_cast<const T*>(ascendc_model::GlobalPlace(place, index * sizeof(T), sizeof(T)));
+  }
 
   ascendc_model::Global place;
 };
@@ -73,7 +82,13 @@ struct LocalTensor {
     return {{place.buffer, place.lease, place.offset, detail::TypeOf<U>()}};
   }
 
-  T GetValue(uint32_t index) const { return ascendc_model::ReadScalar((*this)[index].place); }
+  T GetValue(uint32_t index) const {
+    return *static_cast<T*>(ascendc_model::ScalarPlace((*this)[index].place));
+  }
+
+  void SetValue(uint32_t index, T value) const {
+    *static_cast<T*>(ascendc_model::ScalarPlace((*this)[index].place)) = value;
+  }
 
   ascendc_model::Local place;
 };
@@ -146,7 +161,7 @@ class TPipe {
 
 template <pipe_t kPipe>
 void PipeBarrier() {
-  ascendc_model::VectorBarrier();
+  (kPipe == PIPE_ALL ? ascendc_model::FullBarrier : ascendc_model::VectorBarrier)();
 }
 
 template <HardEvent kEvent>
@@ -229,6 +244,65 @@ template <typename T>
 void ReduceSum(const LocalTensor<T>& to, const LocalTensor<T>& from, const LocalTensor<T>& scratch,
                int32_t count) {
   ascendc_model::Sum(to.place, from.place, scratch.place, count);
+}
+
+template <typename T>
+void ReduceMax(const LocalTensor<T>& to, const LocalTensor<T>& from, const LocalTensor<T>& scratch,
+               int32_t count) {
+  ascendc_model::Max(to.place, from.place, scratch.place, count);
+}
+
+template <typename T>
+void Exp(const LocalTensor<T>& to, const LocalTensor<T>& a, const int32_t& count) {
+  ascendc_model::Compute(ascendc_model::Operation::kExp, to.place, a.place, nullptr, 0, count);
+}
+
+template <typename T>
+void Ln(const LocalTensor<T>& to, const LocalTensor<T>& a, const int32_t& count) {
+  ascendc_model::Compute(ascendc_model::Operation::kLog, to.place, a.place, nullptr, 0, count);
+}
+
+template <typename T>
+void Duplicate(const LocalTensor<T>& to, const T& value, const int32_t& count) {
+  ascendc_model::Fill(to.place, value, count);
+}
+
+template <typename T>
+void Gather(const LocalTensor<T>& to, const LocalTensor<T>& from,
+            const LocalTensor<uint32_t>& places, uint32_t base, uint32_t count) {
+  ascendc_model::Gather(to.place, from[base / sizeof(T)].place, places.place, count);
+}
+
+template <typename T>
+void Select(const LocalTensor<T>& to, const LocalTensor<uint8_t>& bits, const LocalTensor<T>& from,
+            T other, SELMODE /*mode*/, uint32_t count) {
+  ascendc_model::Select(to.place, bits.place, from.place, other, count);
+}
+
+// Only a dense result is modelled.
+struct BrcbRepeatParams {
+  BrcbRepeatParams(uint16_t block, uint16_t repeat) : is_dense(block == 1 && repeat == 8) {}
+  bool is_dense;
+};
+
+template <typename T>
+void Brcb(const LocalTensor<T>& to, const LocalTensor<T>& from, uint8_t repeats,
+          const BrcbRepeatParams& strides) {
+  ascendc_model::Spread(to.place, from.place, strides.is_dense ? repeats : 0);
+}
+
+struct BinaryRepeatParams {
+  BinaryRepeatParams(uint8_t to_block, uint8_t a_block, uint8_t b_block, uint8_t to_repeat,
+                     uint8_t a_repeat, uint8_t b_repeat)
+      : steps{{to_block, a_block, b_block}, {to_repeat, a_repeat, b_repeat}} {}
+  ascendc_model::Steps steps;
+};
+
+template <typename T>
+void Mul(const LocalTensor<T>& to, const LocalTensor<T>& a, const LocalTensor<T>& b, uint64_t mask,
+         uint8_t repeats, const BinaryRepeatParams& strides) {
+  ascendc_model::MultiplyRepeats(to.place, a.place, b.place, static_cast<int64_t>(mask), repeats,
+                                 strides.steps);
 }
 
 }  // namespace AscendC

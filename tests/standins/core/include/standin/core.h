@@ -119,7 +119,7 @@ std::int64_t standin_count(const char* counter);
 const char* standin_counters();
 // The faults recorded since the last call, one a line.
 const char* standin_take_faults();
-// After `skip` more calls of `function`, one returns `code`.
+// After `skip` more calls of `function`, one returns `code`; all do if `skip` is negative.
 void standin_inject(const char* function, int code, int skip);
 // Returns how many injections had not fired.
 int standin_clear_injections();
