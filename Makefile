@@ -32,7 +32,7 @@ build: $(VENV)/.build-group
 	  -Ccmake.define.INFINI_DEVELOPER=ON
 
 # PYTEST_ARGS may leave one of the two runs with no test, which is status 5, but not both.
-test: $(VENV)/.test-group build
+test: $(VENV)/.test-group build build/llama.cpp/models
 	cmake --build $(BUILD) --target cpp_tests
 	$(CTEST) --test-dir $(BUILD)
 	$(PYTEST) -m "not deadline" $(TWO_PROCESSES) $(PYTEST_ARGS); parallel=$$?; \
@@ -41,8 +41,8 @@ test: $(VENV)/.test-group build
 
 # Every target that CI runs in part, or not at all.
 test-full: FULL := 1
-test-full: test test-opinfo test-install test-ascend test-ascend-arm test-gpu-emulated \
-  test-gpu-builds test-arm test-no-avx test-sanitizers
+test-full: build/llama-quantize/bin/llama-quantize test test-opinfo test-install test-ascend \
+  test-ascend-arm test-gpu-emulated test-gpu-builds test-arm test-no-avx test-sanitizers
 
 # PyTorch's libraries choose kernels by processor, and which call crashes may depend on the kernel.
 OPINFO_ISA ?= ATEN_CPU_CAPABILITY=default MKL_CBWR=COMPATIBLE ONEDNN_MAX_CPU_ISA=SSE41 \

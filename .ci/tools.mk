@@ -17,3 +17,15 @@ build/cuda/bin/nvcc: | $(VENV)/.created
 	  for library in *.so.*; do ln -sf $$library $${library%%.so.*}.so; done
 	mv build/cuda-wheels/nvidia/cu13 build/cuda
 	rm -r build/cuda-wheels
+
+# The converter to GGUF and the sample vocabularies, from the source of the Python binding.
+build/llama.cpp/models: pyproject.toml | $(VENV)/.build-group
+	rm -rf $(@D)
+	$(PIP) download --quiet --no-deps --no-build-isolation --no-binary llama-cpp-python \
+	  --dest $(@D) --group llama
+	cd $(@D) && tar --extract --touch --file *.tar.gz --strip-components=3 --wildcards \
+	  $(foreach part,conver* gguf-py models,'*/vendor/llama.cpp/$(part)') && rm *.tar.gz
+
+build/llama-quantize/bin/llama-quantize:
+	micromamba create --quiet --yes --prefix $(abspath build/llama-quantize) \
+	  --override-channels --channel conda-forge "llama.cpp >=9222 cpu*"

@@ -3,12 +3,12 @@
 import shutil
 
 import numpy as np
-import peft
 import pytest
 import torch
 from infini.llm import Model
 from safetensors.torch import load_file, save_file
 from support import schemes
+from support.adapters import save_adapter
 from support.batches import decode_logits
 from support.checkpoints import (
     assert_matches,
@@ -23,20 +23,6 @@ from support.families import MODELS
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
 ENDS = ["embed_tokens", "lm_head", "v_proj"]
-
-
-@torch.no_grad()
-def save_adapter(folder, base, targets="all-linear", spread=0.1, **options):
-    """Returns the adapted model."""
-    config = peft.LoraConfig(
-        **{"r": 5, "lora_alpha": 7} | options, target_modules=targets, task_type="CAUSAL_LM"
-    )
-    model = peft.get_peft_model(base, config).eval()
-    for name, tensor in model.named_parameters():
-        if "lora_" in name:
-            tensor.normal_(0, spread)
-    model.save_pretrained(folder)
-    return model
 
 
 @pytest.mark.parametrize(

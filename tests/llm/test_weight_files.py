@@ -66,14 +66,6 @@ def test_an_adapter_inside_its_base_is_refused(folder):
         Model.load(folder)
 
 
-def test_gguf_is_named_as_a_file_in_a_folder_and_in_an_id(tmp_path):
-    for name in ("model.gguf", "blob"):
-        (tmp_path / name).write_bytes(b"GGUF\3\0\0\0")
-    for model in (tmp_path / "model.gguf", tmp_path / "blob", tmp_path, "me/small:Q4_K_M"):
-        with pytest.raises(NotImplementedError, match="in GGUF format"):
-            Model.load(model)
-
-
 @pytest.mark.parametrize(
     ("file", "changes", "kind"),
     [

@@ -140,12 +140,12 @@ def _hub_answers(model):
 
 
 @functools.cache
-def require_real_model(model=REAL_MODEL):
+def require_real_model(model=REAL_MODEL, fetch=None):
     """Fetches the model, or skips. In CI it fails instead, unless the hub is out of reach."""
     from infini.llm import Model
 
     try:
-        Model.load(model)
+        (fetch or Model.load)(model)
     except OSError as error:
         if os.environ.get("CI") and _hub_answers(model):
             raise

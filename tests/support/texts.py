@@ -8,7 +8,7 @@ from infini.llm._text.tokenizer import Tokenizer
 
 def open_tokenizer(folder):
     files = locate(folder)
-    return Tokenizer(files, Settings.read(files.find(CONFIG)), context=1000)
+    return Tokenizer.of_files(files, Settings.read(files.find(CONFIG)), context=1000)
 
 
 def streamed(tokenizer, token_ids, preceding=()):

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 def add_loading(parser: argparse.ArgumentParser, default_model: str = "") -> None:
     """`default_model` says what the command runs without `--model`, which it otherwise needs."""
     add = parser.add_argument
-    models = "a Hugging Face id, or a folder" + (default_model and f" (default: {default_model})")
+    models = "a Hugging Face id, a folder or a GGUF file; ID:Q4_K_M picks a GGUF type"
+    models += default_model and f" (default: {default_model})"
     add("--model", required=not default_model, metavar="ID_OR_FOLDER", help=models)
     add("--device", default="cpu", metavar="D", help="the first rank's device (default: cpu)")
     add(

@@ -2,15 +2,19 @@
 
 import os
 import warnings
+from collections.abc import Callable
 from typing import NamedTuple
 
 from infini import _core, rt
 
 from . import _families, _numbers
-from ._files import checkpoint, kinds
+from ._files import checkpoint, gguf_names, kinds
 from ._files.adapter import locate_with_adapter
 from ._files.channels import order_channels
 from ._files.schemes import scheme_of
+from ._files.source import Files
+from ._files.stored import StoredTensor
+from ._gguf.model import GgufModel
 from ._requests.decoding import GenerationSettings
 from ._requests.loop import Loop
 from ._specs.stack import Stack
@@ -23,6 +27,15 @@ _DTYPE_SPELLINGS: dict[str, tuple[str, ...]] = {
 }
 _QUANTIZATIONS = ("int8", "int4")
 _PROBE = "A draft guesses 42 tokens; l'élève, 学生."
+# Takes the count of float weights and the bytes in the files. Either may be 0, for unknown.
+_Check = Callable[[Stack, int, int], None]
+
+
+class _Source(NamedTuple):
+    stack: Stack
+    settings: GenerationSettings
+    tokenizer: Tokenizer
+    tensors: dict[str, StoredTensor]
 
 
 class Parts(NamedTuple):
@@ -102,28 +115,56 @@ def _open(
     adapter_name: str | os.PathLike[str] | None = None,
 ) -> Parts:
     files, adapter = locate_with_adapter(id_or_folder, adapter_name)
+
+    def check(stack: Stack, weights: int, stored_bytes: int) -> None:
+        _core.ModelRunner.check_ranks(stack, tp, pp)
+        if files.are_remote:
+            _core.ModelRunner.check_loadable(weights, stored_bytes, device, tp * pp, *formats)
+
+    text_files = adapter.files if adapter and adapter.has_tokenizer else None
+    if filenames := gguf_names.chosen(files):
+        source = _read_gguf(files, filenames, text_files, context_length, check)
+    else:
+        source = _read_safetensors(files, text_files or files, context_length, check)
+    stack, settings, tokenizer, tensors = source
+    if adapter is not None:
+        adapter.apply(stack, tensors)
+    order_channels(stack, tensors)
+    runner = _core.ModelRunner(stack, tensors, device, tp, *formats, pp)
+    return Parts(stack, settings, tokenizer, runner)
+
+
+def _read_gguf(
+    files: Files, filenames: list[str], text_files: Files | None, context: int | None, check: _Check
+) -> _Source:
+    model = GgufModel(files, filenames, context)
+    check(model.stack, 0, model.stored_bytes)
+    tokenizer = model.tokenizer
+    if text_files is not None:
+        tokenizer = Tokenizer.of_files(text_files, model.config, model.stack.context)
+    return _Source(model.stack, GenerationSettings(model.config), tokenizer, model.tensors())
+
+
+def _read_safetensors(
+    files: Files, text_files: Files, context: int | None, check: _Check
+) -> _Source:
     config = _families.text_config(whole := kinds.read_config(files))
     purpose = kinds.other_purpose(files, config)
     try:
-        stack = _families.describe(config, context_length)
+        stack = _families.describe(config, context)
     except (NotImplementedError, ValueError):
         if purpose is None:
             raise
         raise purpose.refusal() from None
     scheme = scheme_of(config)
-    _core.ModelRunner.check_ranks(stack, tp, pp)
     weights = 0 if scheme else stack.count_weights()
-    if files.are_remote:
-        _core.ModelRunner.check_loadable(weights, 0, device, tp * pp, *formats)
-    settings = GenerationSettings(files, config)
-    tokenizer = Tokenizer(
-        adapter.files if adapter and adapter.has_tokenizer else files, config, stack.context
-    )
+    check(stack, weights, 0)
+    settings = GenerationSettings(config, files.find("generation_config.json"))
+    tokenizer = Tokenizer.of_files(text_files, config, stack.context)
     filenames = checkpoint.weight_files(files, config)
     # The sizes of a multimodal checkpoint's files would count its towers.
     if files.are_remote and config is whole:
-        stored_bytes = sum(files.size(name, insist=True) or 0 for name in filenames)
-        _core.ModelRunner.check_loadable(weights, stored_bytes, device, tp * pp, *formats)
+        check(stack, weights, sum(files.size(name, insist=True) or 0 for name in filenames))
     # Whatever it is called, a model with exactly the tensors for writing text can do that.
     exact = purpose is not None and not purpose.may_write
     try:
@@ -133,13 +174,9 @@ def _open(
             raise
         raise purpose.refusal() from None
     if purpose is not None:
-        warnings.warn(f"{purpose}; its answers may mean nothing", stacklevel=4)
+        warnings.warn(f"{purpose}; its answers may mean nothing", stacklevel=5)
     files.report_doubts()
-    if adapter is not None:
-        adapter.apply(stack, tensors)
-    order_channels(stack, tensors)
-    runner = _core.ModelRunner(stack, tensors, device, tp, *formats, pp)
-    return Parts(stack, settings, tokenizer, runner)
+    return _Source(stack, settings, tokenizer, tensors)
 
 
 def _dtype_name(argument: str, dtype: object, choices: dict[str, tuple[str, ...]]) -> str | None:

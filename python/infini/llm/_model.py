@@ -66,7 +66,7 @@ class Model:
         speculate: bool | None = None,
         draft: str | os.PathLike[str] | None = None,
     ) -> "Model":
-        """Loads a checkpoint from a folder or the Hugging Face hub.
+        """Loads a checkpoint from a folder, a GGUF file or the Hugging Face hub.
 
         `tp` ranks share the model, on consecutive devices from `device` on. `dtype` is that of the
         activations: by default the checkpoint's, but for a 16-bit one on the CPU "mixed", which is

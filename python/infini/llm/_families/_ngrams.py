@@ -32,6 +32,14 @@ def describe(parts: Parts, at: str, number: int, streams: int) -> Ngrams:
     halves = (2**63 - 1) // config.count("vocab_size") // 2
     seed = config.count("seed", lowest=0) + _SEED_STEP * number
     multipliers = tuple(2 * (_mixed(seed + _GOLDEN * (i + 2)) % halves) + 1 for i in range(longest))
+    # GGUF has these instead of the seed.
+    stated = tuple(config.integers("ple_layer_multipliers") or multipliers)
+    if len(stated) != longest or not all(0 < each < 2 * halves for each in stated):
+        raise ValueError(
+            f"{config.origin}: ple_layer_multipliers must be {longest} numbers from 1 to "
+            f"{2 * halves - 1}, but are {stated!r:.80}"
+        )
+    config.choice("ple_head_vocab_sizes", list(head_rows))
     if not (ends := config.integers("text_eos_token_id") or config.integers("eos_token_id")):
         raise ValueError(f"{config.origin}: eos_token_id is missing")
 
@@ -40,7 +48,7 @@ def describe(parts: Parts, at: str, number: int, streams: int) -> Ngrams:
 
     return Ngrams(
         Weight(f"{at}.ple_embedding.ngram_embedding.weight", shape),
-        multipliers,
+        stated,
         head_rows,
         ends[0],
         linear(f"{at}.key_proj", wide, size),

@@ -55,6 +55,8 @@ def describe(
     base = base_factor * rotary.positive("rope_theta", config.positive("rope_theta", 10000.0))
     exponents = np.arange(0, spread, 2, dtype=np.float32) / spread
     waves = np.power(base, exponents, dtype=np.float64).astype(np.float32)
+    if "divisor_factor" in rotary.values:  # GGUF keeps some scalings only in this form.
+        waves *= _factors(rotary, "divisor", len(waves))
     values: _Values = 1 / waves
     original = config.count(_ORIGINAL, rotary.count(_ORIGINAL, context))
     result = Rotary((), original_context=original)

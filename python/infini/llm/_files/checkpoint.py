@@ -92,7 +92,7 @@ def tensors_by_name(
         warnings.warn(
             f"model {files.name} has {len(unused)} tensors that are not part of the model in "
             f"{CONFIG}, such as {unused[0]}; as in Transformers, they are not used",
-            stacklevel=4,
+            stacklevel=5,
         )
     return by_name
 

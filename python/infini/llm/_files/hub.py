@@ -9,18 +9,22 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import (
+    constants,
     errors,
     get_cached_repo_tree,
     get_hf_file_metadata,
+    get_session,
     hf_hub_download,
     hf_hub_url,
+    hf_raise_for_status,
     list_repo_files,
     snapshot_download,
     try_to_load_from_cache,
 )
+from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 from huggingface_hub.utils.tqdm import tqdm
 
-from .source import CONFIG, Files
+from .source import CONFIG, GGUF_SUFFIX, Files
 
 _UNREACHABLE = "Hugging Face cannot be reached"
 
@@ -51,8 +55,8 @@ class HubFiles(Files):
 
     are_remote = True
 
-    def __init__(self, name: str) -> None:
-        super().__init__(name)
+    def __init__(self, name: str, wanted_gguf: str | None = None) -> None:
+        super().__init__(name, wanted_gguf)
         self._snapshot: Path | None = None
         self._reachable = True
         self._found: dict[str, Path | None] = {}
@@ -61,9 +65,7 @@ class HubFiles(Files):
         self._doubts: list[str] = []
         absent = f"model {name} is not a folder"
         try:
-            config = self._cached(CONFIG)
-            if config is None and self._ask(CONFIG) is not None:
-                config = self._download(CONFIG)
+            self._found[CONFIG] = self._open()
         except errors.HFValidationError as error:
             raise FileNotFoundError(f"{absent}, and not a Hugging Face id") from error
         except errors.RepositoryNotFoundError as error:
@@ -72,8 +74,19 @@ class HubFiles(Files):
             ) from error
         except _UnreachableError:
             raise FileNotFoundError(f"{absent}, is not cached, and {_UNREACHABLE}") from None
-        self._found[CONFIG] = config
-        self._snapshot = None if config is None else config.parent
+
+    def _open(self) -> Path | None:
+        """Settles the commit, if a file is cached or there is a config. Returns the config."""
+        if self.wanted_gguf is None and (config := self._cached(CONFIG)):
+            self._snapshot = config.parent
+            return config
+        with suppress(errors.LocalEntryNotFoundError):
+            cached = snapshot_download(self.name, local_files_only=True, allow_patterns=[])
+            self._snapshot = Path(cached) if any(Path(cached).rglob(f"*{GGUF_SUFFIX}")) else None
+        if self._snapshot is None:
+            exists = self._ask(CONFIG) is not None  # That also tells if the repository does.
+            return self._download(CONFIG) if exists and self.counts(CONFIG) else None
+        return self.find(CONFIG, likely=False)
 
     @property
     def _commit(self) -> str | None:
@@ -88,6 +101,8 @@ class HubFiles(Files):
         return self._found[filename]
 
     def size(self, filename: str, insist: bool = False) -> int | None:
+        if not self.counts(filename):
+            return None
         if cached := self._cached(filename):
             return cached.stat().st_size
         noted_absent = try_to_load_from_cache(self.name, filename, revision=self._commit)
@@ -107,9 +122,44 @@ class HubFiles(Files):
         return None
 
     def names(self) -> list[str]:
+        if self._listing:
+            return list(self._listing)
         with suppress(Exception):  # A mirror without that API may answer with anything.
+            self._ask(CONFIG)  # Unlike the next call, it gives up on a silent network.
             return list_repo_files(self.name, revision=self._commit)
-        return []
+        return self.held_names()
+
+    def held_names(self) -> list[str]:
+        if (snapshot := self._snapshot) is None:
+            return []
+        return [str(path.relative_to(snapshot)) for path in snapshot.rglob("*") if path.is_file()]
+
+    def holds(self, filename: str) -> bool:
+        return self._cached(filename) is not None
+
+    def read(self, filename: str, offset: int, count: int) -> bytes:
+        if self.holds(filename):
+            return super().read(filename, offset, count)
+        wanted = {"Range": f"bytes={offset}-{offset + count - 1}", "Accept-Encoding": "identity"}
+        url, data = hf_hub_url(self.name, filename, revision=self._commit), bytearray()
+        try:
+            with get_session().stream(
+                "GET",
+                url,
+                headers=build_hf_headers(headers=wanted),
+                timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT,
+            ) as response:
+                hf_raise_for_status(response)
+                # A mirror may send the whole file.
+                skipped = 0 if response.status_code == HTTPStatus.PARTIAL_CONTENT else offset
+                for chunk in response.iter_bytes():
+                    data += chunk[skipped:]
+                    skipped = max(skipped - len(chunk), 0)
+                    if len(data) >= count:
+                        return bytes(data[:count])
+        except Exception as error:
+            raise self._unavailable(filename, str(error)) from error
+        raise self._unavailable(filename, f"{count} bytes were asked for, but {len(data)} came")
 
     def require(self, filename: str) -> Path:
         return self._cached(filename) or self._download(filename)
@@ -127,12 +177,12 @@ class HubFiles(Files):
             warnings.warn(
                 f"model {self.name} is loaded without {', '.join(self._doubts)} (not cached, and "
                 f"{self._unanswered[self._doubts[0]]}); if it has that, its answers may differ",
-                stacklevel=4,
+                stacklevel=5,
             )
 
     def _has_weights(self) -> bool:
         """They come last, so whoever fetched them had settled the other files."""
-        return self._snapshot is not None and any(self._snapshot.rglob("*.safetensors"))
+        return any(name.endswith((".safetensors", GGUF_SUFFIX)) for name in self.held_names())
 
     def _cached(self, filename: str) -> Path | None:
         if self._snapshot is None:
@@ -144,7 +194,7 @@ class HubFiles(Files):
     @cached_property
     def _listing(self) -> dict[str, int]:
         """Sizes by name; empty where there is no listing. The client keeps it in the cache."""
-        for fetch in (False, True) if self._commit else ():
+        for fetch in (False, True) if self._found.get(CONFIG) else ():
             with suppress(Exception):
                 if fetch:
                     self._ask(CONFIG)  # Unlike the next call, it gives up on a silent network.
@@ -195,11 +245,13 @@ class HubFiles(Files):
         except _UnreachableError:
             raise self._unavailable(filename, _UNREACHABLE) from None
         try:
-            return Path(
+            path = Path(
                 hf_hub_download(self.name, filename, revision=self._commit, tqdm_class=_Progress)
             )
         except Exception as error:
             raise self._unavailable(filename, str(error)) from error
+        self._snapshot = self._snapshot or path.parents[filename.count("/")]
+        return path
 
     def _unavailable(self, filename: str, cause: str) -> ConnectionError:
         return ConnectionError(f"cannot download {filename} of {self.name}: {cause}")

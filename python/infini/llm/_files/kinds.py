@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from .settings import Settings
-from .source import CONFIG, GGUF, Files
+from .source import CONFIG, Files
 
 # By the end of the class's name in `architectures`.
 _HEADS = {
@@ -33,8 +33,6 @@ class Purpose(NamedTuple):
 def read_config(files: Files) -> Settings:
     path = files.find(CONFIG)
     if path is None:
-        if any(name.endswith(".gguf") for name in files.names()):
-            raise NotImplementedError(f"model {files.name} is {GGUF}")
         if files.size("model_index.json") is not None:
             raise Purpose(files.name, "a Diffusers pipeline").refusal()
         raise files.missing(CONFIG)

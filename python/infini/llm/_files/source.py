@@ -4,14 +4,16 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 
 CONFIG = "config.json"
-GGUF = "in GGUF format, which is not supported; use the safetensors checkpoint it was made from"
+GGUF_SUFFIX = ".gguf"
 
 
 class Files(ABC):
     are_remote = False
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, wanted_gguf: str | None = None) -> None:
         self.name = name
+        # A file's name, or a type such as Q4_K_M. Files of other formats then do not count.
+        self.wanted_gguf = wanted_gguf
 
     @abstractmethod
     def find(self, filename: str, likely: bool = True) -> Path | None:
@@ -24,6 +26,26 @@ class Files(ABC):
     @abstractmethod
     def names(self) -> list[str]:
         """The files that are known to be there."""
+
+    def held_names(self) -> list[str]:
+        """Those that need no download."""
+        return self.names()
+
+    def holds(self, filename: str) -> bool:
+        return self.find(filename) is not None
+
+    def origin(self, filename: str) -> str:
+        """What an error calls it."""
+        return f"{self.name}/{filename}"
+
+    def read(self, filename: str, offset: int, count: int) -> bytes:
+        """Without fetching the rest of it."""
+        with self.require(filename).open("rb") as file:
+            file.seek(offset)
+            return file.read(count)
+
+    def counts(self, filename: str) -> bool:
+        return self.wanted_gguf in (None, filename) or filename.endswith(GGUF_SUFFIX)
 
     def require(self, filename: str) -> Path:
         path = self.find(filename)

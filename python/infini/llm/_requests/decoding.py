@@ -1,11 +1,11 @@
 """How an answer's tokens are chosen: the caller's options, over the checkpoint's settings."""
 
 import secrets
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import _numbers
 from .._files.settings import Settings
-from .._files.source import Files
 from .._replies.reply import Reply
 from .options import CHECKS, Options
 from .token_rules import TokenRules
@@ -52,8 +52,8 @@ GREEDY = Sampling(0.0, 0, 1.0, 0.0, 1.0, 0.0, 0.0)
 class GenerationSettings:
     """Each is checked when it is needed, so that an argument can replace a faulty one."""
 
-    def __init__(self, files: Files, config: Settings) -> None:
-        path = files.find("generation_config.json")
+    def __init__(self, config: Settings, path: Path | None = None) -> None:
+        """`path` is that of `generation_config.json`."""
         self._config = config
         # As in Transformers, the newer file replaces the settings in the older one as a whole.
         self.chosen = config if path is None else Settings.read(path)

@@ -2,6 +2,7 @@
 
 import secrets
 import warnings
+from pathlib import Path
 from typing import Any
 
 from .._files.settings import Settings
@@ -18,23 +19,27 @@ def _probe() -> str:
 
 
 class ChatTemplate:
-    def __init__(self, files: Files, config: Settings) -> None:
-        self._model = files.name
-        self._config = config
-        self._paths = {
+    def __init__(self, model: str, config: Settings, paths: dict[str, Path] | None = None) -> None:
+        self._model, self._config, self._paths = model, config, paths or {}
+        self._sources: dict[bool, str] = {}
+        # What probes have shown of each source: whether it prints a text, and a list of parts.
+        self._shows: dict[tuple[str, bool], bool] = {}
+        self.exists = bool(paths) or "chat_template" in config.values
+        if self.exists:
+            template_process.start()  # It gets ready while the weights load.
+
+    @classmethod
+    def of_files(cls, files: Files, config: Settings) -> "ChatTemplate":
+        found = {
             "default": files.find(f"{_FOLDER}/default.jinja", likely=False)
             or files.find("chat_template.jinja", likely="chat_template" not in config.values),
             "tool_use": files.find(f"{_FOLDER}/tool_use.jinja", likely=False),
         }
-        if not any(self._paths.values()) and "chat_template" not in config.values:
+        paths = {name: path for name, path in found.items() if path}
+        if not paths and "chat_template" not in config.values:
             # Where the processors of multimodal models used to keep it.
-            self._config = config = Settings.read(files.find("chat_template.json", likely=False))
-        self._sources: dict[bool, str] = {}
-        # What probes have shown of each source: whether it prints a text, and a list of parts.
-        self._shows: dict[tuple[str, bool], bool] = {}
-        self.exists = any(self._paths.values()) or "chat_template" in config.values
-        if self.exists:
-            template_process.start()  # It gets ready while the weights load.
+            config = Settings.read(files.find("chat_template.json", likely=False))
+        return cls(files.name, config, paths)
 
     def render(self, chat: Chat, named_tokens: dict[str, str], most_characters: int) -> str:
         source = self.source(chat.tools is not None)
@@ -105,9 +110,9 @@ class ChatTemplate:
 
     def _read(self) -> dict[str, Any]:
         """By name. Files replace all that the config holds."""
-        if any(self._paths.values()):
+        if self._paths:
             paths = self._paths.items()
-            return {name: read_text(path, _LONGEST_SOURCE + 1) for name, path in paths if path}
+            return {name: read_text(path, _LONGEST_SOURCE + 1) for name, path in paths}
         stated = self._config.get("chat_template")
         if isinstance(stated, list):
             entries = [Settings(f"{self._config.origin}: chat_template", each) for each in stated]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from functools import cached_property
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -27,10 +28,20 @@ _SPELLED_MARKER = "|".join(re.escape(marker) for marker in _MARKERS if not marke
 class ChatGlmTokenizer:
     has_template = True
 
-    def __init__(self, files: Files) -> None:
-        self._files = files
-        self._file = files.find(_VOCABULARY)
-        self.exists = self._file is not None
+    def __init__(self, origin: str, exists: bool, read: Callable[[], bytes]) -> None:
+        """`read` gives SentencePiece's file. Unless that `exists`, it raises."""
+        self._origin, self.exists, self._read = origin, exists, read
+
+    @classmethod
+    def of_files(cls, files: Files) -> "ChatGlmTokenizer":
+        path = files.find(_VOCABULARY)
+
+        def read() -> bytes:
+            if path is None:
+                raise files.missing(_VOCABULARY)
+            return path.read_bytes()
+
+        return cls(str(path), path is not None, read)
 
     @property
     def end_token_ids(self) -> frozenset[int]:
@@ -97,14 +108,12 @@ class ChatGlmTokenizer:
     def _pieces(self) -> "SentencePieceProcessor":
         from sentencepiece import SentencePieceProcessor
 
-        if self._file is None:
-            raise self._files.missing(_VOCABULARY)
         pieces = SentencePieceProcessor()
         try:
-            pieces.load_from_serialized_proto(self._file.read_bytes())
+            pieces.load_from_serialized_proto(self._read())
         except RuntimeError as error:
             raise ValueError(
-                f"{self._file} is truncated or is not a SentencePiece model; for GLM-4, use a "
+                f"{self._origin} is truncated or is not a SentencePiece model; for GLM-4, use a "
                 "checkpoint that has a tokenizer.json"
             ) from error
         return pieces

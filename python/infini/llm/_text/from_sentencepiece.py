@@ -1,7 +1,6 @@
 """A SentencePiece `tokenizer.model`, converted as Transformers converts it."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +8,7 @@ from google.protobuf.message import DecodeError
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
+from .merges import merges_of
 from .tokenizer_settings import TokenizerSettings
 
 _SPACE = "▁"
@@ -35,7 +35,7 @@ def convert(path: Path, settings: TokenizerSettings) -> Converted:
     ids = {each.piece: index for index, each in enumerate(proto.pieces)}
     whole_words = [each.piece for each in proto.pieces if each.type == _USER_DEFINED]
     if is_llama := settings.kind == "Llama":
-        merges = _merges(ids, ids.__getitem__)
+        merges = merges_of(sorted(ids, key=ids.__getitem__))
         backend = Tokenizer(models.BPE(ids, merges, fuse_unk=True))
     else:
         # The config may give a spare piece another spelling.
@@ -56,13 +56,6 @@ def convert(path: Path, settings: TokenizerSettings) -> Converted:
     return Converted(backend, named, not is_llama and proto.normalizer_spec.add_dummy_prefix)
 
 
-def _merges(pieces: dict[str, Any], rank: Callable[[str], Any]) -> list[tuple[str, str]]:
-    """Every way to write a piece as two others, the earliest to merge first."""
-    halves = [(piece[:cut], piece[cut:]) for piece in pieces for cut in range(1, len(piece))]
-    pairs = [(left, right) for left, right in halves if left in pieces and right in pieces]
-    return sorted(pairs, key=lambda pair: rank("".join(pair)))
-
-
 def _by_own_rules(
     proto: Any, ids: dict[str, int], whole_words: list[str], legacy: bool
 ) -> Tokenizer:
@@ -72,7 +65,7 @@ def _by_own_rules(
         backend = Tokenizer(models.Unigram(scored, spec.unk_id, spec.byte_fallback))
     else:
         scores = {each.piece: each.score for each in proto.pieces if each.type == _NORMAL}
-        merges = _merges(scores, lambda piece: (-scores[piece], ids[piece]))
+        merges = merges_of(sorted(scores, key=lambda piece: (-scores[piece], ids[piece])))
         options = {"byte_fallback": spec.byte_fallback, "ignore_merges": bool(whole_words)}
         backend = Tokenizer(
             models.BPE(ids, merges, unk_token=spec.unk_piece, fuse_unk=True, **options)

@@ -4,6 +4,9 @@ import itertools
 import json
 from collections.abc import Callable
 from functools import cached_property
+from typing import Protocol
+
+from tokenizers import AddedToken, Tokenizer
 
 from .._files.source import Files
 from .chat_template import ChatTemplate
@@ -21,17 +24,36 @@ _BYTES = {chr(byte): byte for byte in _PRINTABLE} | dict(
 )
 
 
-class StandardTokenizer:
-    """Fetches its files at once, so that they are there offline, and builds on first use."""
+class BuiltVocabulary(Protocol):
+    backend: Tokenizer
+    # Such as `bos_token`.
+    named: dict[str, str]
+    end_token_ids: frozenset[int]
+    markers: dict[int, AddedToken]
 
-    def __init__(self, files: Files, settings: TokenizerSettings) -> None:
-        self._files = files
-        self._settings = settings
-        self._sources = find_sources(files, settings)
-        self._template = ChatTemplate(files, settings.config)
+    def chat_markers(self, template: str) -> dict[int, AddedToken]: ...
+
+
+class StandardTokenizer:
+    def __init__(
+        self, exists: bool, build: Callable[[], BuiltVocabulary], template: ChatTemplate
+    ) -> None:
+        """`build` is called on first use. Unless a vocabulary `exists`, it raises."""
+        self.exists, self._build, self._template = exists, build, template
         self._guards: dict[str, tuple[Markers, Callable[[str], str]]] = {}
-        self.exists = bool(self._sources)
-        self.has_template = self._template.exists
+        self.has_template = template.exists
+
+    @classmethod
+    def of_files(cls, files: Files, settings: TokenizerSettings) -> "StandardTokenizer":
+        """Fetches them at once, so that they are there offline."""
+        sources = find_sources(files, settings)
+
+        def build() -> Vocabulary:
+            if not sources:
+                raise files.missing(SOURCES)
+            return Vocabulary(sources, settings)
+
+        return cls(bool(sources), build, ChatTemplate.of_files(files, settings.config))
 
     @property
     def end_token_ids(self) -> frozenset[int]:
@@ -89,7 +111,5 @@ class StandardTokenizer:
         return {step.get("type") for step in described.get("decoders", [described])}
 
     @cached_property
-    def _vocabulary(self) -> Vocabulary:
-        if not self._sources:
-            raise self._files.missing(SOURCES)
-        return Vocabulary(self._sources, self._settings)
+    def _vocabulary(self) -> BuiltVocabulary:
+        return self._build()

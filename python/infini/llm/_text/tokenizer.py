@@ -1,6 +1,6 @@
 """Text to tokens and back, within limits that bound the work."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -13,23 +13,32 @@ from .standard_tokenizer import StandardTokenizer
 from .stream import Detokenizer, TextStream
 from .tokenizer_settings import TokenizerSettings
 
+_Format = StandardTokenizer | ChatGlmTokenizer
+
 
 class Tokenizer:
     """Fetches its files at once, so that they are there offline. A faulty one matters on use."""
 
-    def __init__(self, files: Files, config: Settings, context: int) -> None:
-        self._files, self._config, self._context = files, config, context
+    def __init__(self, find_format: Callable[[], _Format], config: Settings, context: int) -> None:
+        self._find_format, self._context = find_format, context
         # GLM opens an answer with a line for a tool's name, which is otherwise empty.
         self._pads_answers = config.get("model_type") in ("chatglm", "glm", "glm4")
         with suppress(ValueError):
             _ = self._format
 
+    @classmethod
+    def of_files(cls, files: Files, config: Settings, context: int) -> "Tokenizer":
+        def find_format() -> _Format:
+            is_chatglm = config.get("model_type") == "chatglm"
+            if is_chatglm and not files.find("tokenizer.json", likely=False):
+                return ChatGlmTokenizer.of_files(files)
+            return StandardTokenizer.of_files(files, TokenizerSettings(files, config))
+
+        return cls(find_format, config, context)
+
     @cached_property
-    def _format(self) -> StandardTokenizer | ChatGlmTokenizer:
-        files, config = self._files, self._config
-        if config.get("model_type") == "chatglm" and not files.find("tokenizer.json", likely=False):
-            return ChatGlmTokenizer(files)
-        return StandardTokenizer(files, TokenizerSettings(files, config))
+    def _format(self) -> _Format:
+        return self._find_format()
 
     @property
     def exists(self) -> bool:

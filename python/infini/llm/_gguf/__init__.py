@@ -1,0 +1,1 @@
+"""Reads a GGUF file, as llama.cpp writes it, into a config, a tokenizer and tensors."""
