@@ -193,12 +193,12 @@ def sweep(comm):
     names += ["AllGather", "Gather", "Scatter", "AllToAll"]
     for name in names:
         for form, root in (("apart", 0), ("same", last), ("own block", 1)):
-            for count in (0, 5, 12_345):
+            for count in (0, 5, 1_234, 12_345):
                 check_collective(comm, name, count, root=root, form=form)
         # Several pieces.
         count = 1_100_003 if name in ("AllReduce", "Reduce", "Broadcast") else 600_001
         check_collective(comm, name, count, root=last, form="same")
-    for count in (0, 3, 1 << 19):
+    for count in (0, 3, 1 << 19, 2_200_001):
         check_messages(comm, count)
     call("Barrier", comm, STREAM)
 
@@ -302,6 +302,13 @@ def faults():
     assert "disagree" in reduce(comm, 4, INVALID_USAGE)
     call("CommDestroy", comm)
 
+    # These would take different routes.
+    for odd_one, count in ((0, 4), (n - 1, data.size)):
+        comm = fresh()
+        own = count if rank == odd_one else data.size + 4 - count
+        assert "disagree" in reduce(comm, own, INVALID_USAGE)
+        call("CommDestroy", comm)
+
     comm = fresh()
     if rank == n - 1:
         call("CommAbort", comm)
@@ -316,7 +323,9 @@ def faults():
     call("Barrier", healthy, None)
     comm = fresh(INFINI_CCL_TIMEOUT="1")
     if rank != n - 1:
-        assert f"absent ranks: {n - 1}" in reduce(comm, data.size, REMOTE_ERROR)
+        # Among many, a short call is relayed, and a rank waits for one that only waits too.
+        message = reduce(comm, data.size if n <= 3 else 4, REMOTE_ERROR)
+        assert message.endswith(f"absent ranks: {n - 1}")
     call("Barrier", healthy, None)
     # The late rank meets either the call that it missed, or the news of the failure.
     assert ccl.infinicclBarrier(comm, None) in (REMOTE_ERROR, INVALID_USAGE)
@@ -348,6 +357,20 @@ def never_finalised():
         time.sleep(600)
     os.environ["INFINI_CCL_TIMEOUT"] = "0.1"
     call("Finalize")
+
+
+def finalised_while_one_polls():
+    """Rank 1 polls MPI all the while, as the thread of a mailbox may."""
+    rank, _ = place()
+    comm = connect()
+
+    def poll():
+        assert ccl.infinicclBarrier(comm, None) == INVALID_USAGE
+
+    thread = threading.Thread(target=poll if rank == 1 else None)
+    thread.start()
+    call("Finalize")
+    thread.join()
 
 
 def with_the_programs_mpi():

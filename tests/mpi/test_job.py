@@ -81,10 +81,15 @@ def test_a_lost_rank_ends_the_job(mpirun, libraries, scenario):
     assert scenario == "killed" or "other processes to finalise" in err
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.deadline
-def test_five_ranks(mpirun, libraries):
-    mpirun.check(5, libraries, "over_mpi", "over_shared_memory", "faults")
+def test_five_ranks_and_their_relays(mpirun, libraries):
+    mpirun.check(5, libraries, "over_mpi", "faults")
+
+
+@pytest.mark.full
+def test_five_ranks_in_shared_memory(mpirun, libraries):
+    mpirun.check(5, libraries, "over_shared_memory")
 
 
 @pytest.mark.full
@@ -109,4 +114,4 @@ def test_device_buffers_are_staged_in_stream_order(mpirun, libraries_with_device
 
 
 def test_two_hosts(two_hosts, mpirun, libraries):
-    mpirun.check(2, libraries, "across_hosts", on=two_hosts)
+    mpirun.check(2, libraries, "across_hosts", "finalised_while_one_polls", on=two_hosts)

@@ -10,8 +10,8 @@ function(infini_add_mpi_backend name package)
       "(Debian: ${package}), put its mpicc on the PATH, or name that in ${name}_COMPILER.")
   endif()
   string(TOLOWER backend-${name} backend)
-  infini_add_loadable(${backend} backend.cc channel.cc library.cc mailbox.cc route.cc strand.cc
-    task.cc)
+  infini_add_loadable(${backend} backend.cc channel.cc leaving.cc library.cc mailbox.cc route.cc
+    strand.cc task.cc)
   target_compile_definitions(infini-${backend} PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
   target_include_directories(infini-${backend} SYSTEM PRIVATE ${mpi_includes})
   target_link_libraries(infini-${backend} PRIVATE ${mpi_libraries})

@@ -8,8 +8,8 @@
 #include <limits>
 #include <list>
 #include <map>
-#include <thread>
 
+#include "backends/mpi/leaving.h"
 #include "backends/mpi/mailbox.h"
 #include "backends/mpi/task.h"
 
@@ -63,20 +63,11 @@ class Mpi final : public ccl::JobTransport {
   void Stop(const ccl::Options& options) override {
     auto lock = LockLibrary();
     if (owner_ != getpid() || IsFinalized()) return;
-    // MPI_Finalize waits for the others without a deadline. A second barrier would match none.
+    // A second farewell would match none.
     owner_ = 0;
-    MPI_Request request = MPI_REQUEST_NULL;
-    Check("MPI_Ibarrier", MPI_Ibarrier(MPI_COMM_WORLD, &request));
-    const int rank = place_.rank;
+    const ccl::JobPlace place = place_;
     lock.unlock();
-    Await(request, rank, options, "the job's other processes to finalise");
-#ifdef MPICH
-    // Over TCP, MPI_Finalize hangs if one process gets far into it while another still polls in
-    // the barrier. All have left that by the end of this pause.
-    std::this_thread::sleep_for(std::chrono::milliseconds(200));
-#endif
-    lock.lock();
-    Check("MPI_Finalize", MPI_Finalize());
+    FinalizeWithOthers(place, options);
   }
 
   std::unique_ptr<ccl::Endpoint> ConnectJob(int size, const ccl::Options& options) override {

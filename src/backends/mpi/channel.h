@@ -13,13 +13,13 @@
 
 namespace infini::mpi {
 
-// A call has that many pieces under way at once, each with a tag of its own.
-inline constexpr int kStrands = 2;
+// A call has up to that many pieces under way at once, each with a tag of its own.
+inline constexpr int kMostStrands = 8;
 
 enum Tag : std::uint8_t {
   kCollectiveTag = 0,
-  kMessageTag = kStrands,
-  kFailureTag = 2 * kStrands,
+  kMessageTag = kMostStrands,
+  kFailureTag = 2 * kMostStrands,
   kRollCallTag,
   kPresenceTag,
 };

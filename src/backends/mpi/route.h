@@ -9,8 +9,6 @@ namespace infini::mpi {
 
 // Every message starts with its call's signature.
 inline constexpr std::size_t kHeaderBytes = 64;
-// Every receive has room for that much after it, whatever its sender has called.
-inline constexpr std::size_t kMostMessageBytes = std::size_t{256} << 10;
 
 struct Route {
   Route(const ccl::Signature& signature, int ranks);
@@ -23,7 +21,10 @@ struct Route {
   bool is_rooted;
   // Each rank combines a slice, and a second exchange spreads the slices. Otherwise one does.
   bool is_sliced;
-  // Of each block.
+  // What every receive has room for after the header, whatever its sender has called.
+  std::size_t message_bytes;
+  // How many pieces may be under way at once, and how much of each block one has.
+  int strands;
   std::size_t piece_bytes;
 };
 

@@ -12,7 +12,7 @@ namespace {
 using ccl::Collective;
 using ccl::Signature;
 
-constexpr std::size_t kSlotBytes = kHeaderBytes + kMostMessageBytes;
+std::size_t SlotBytes(const Route& route) { return kHeaderBytes + route.message_bytes; }
 
 void Copy(std::byte* to, const std::byte* from, std::size_t size) {
   if (size > 0 && to != from) std::memcpy(to, from, size);
@@ -20,8 +20,8 @@ void Copy(std::byte* to, const std::byte* from, std::size_t size) {
 
 }  // namespace
 
-std::size_t Strand::MemoryBytes(const Signature& signature, int ranks) {
-  return (signature.IsMessage() ? 1 : 2 * static_cast<std::size_t>(ranks)) * kSlotBytes;
+std::size_t Strand::MemoryBytes(const Signature& signature, const Route& route) {
+  return (signature.IsMessage() ? 1 : 2 * static_cast<std::size_t>(route.ranks)) * SlotBytes(route);
 }
 
 Strand::Strand(Channel& channel, const ccl::Call& call, const Route& route, int index,
@@ -39,6 +39,7 @@ Strand::Strand(Channel& channel, const ccl::Call& call, const Route& route, int 
 
 void Strand::Start(std::size_t offset) {
   offset_ = offset;
+  ++pieces_;
   size_ = std::min(route_.piece_bytes, signature().block_bytes() - offset);
   is_idle_ = has_heard_all_ = spreads_slices_ = false;
   if (!signature().IsMessage()) return StartExchange();
@@ -72,7 +73,7 @@ void Strand::Continue() {
 }
 
 std::set<int> Strand::Absent() const {
-  if (reach_ > 0 && !is_idle_ && !channel_.silent_ranks().empty()) return channel_.silent_ranks();
+  if (reach_ > 0 && !channel_.silent_ranks().empty()) return channel_.silent_ranks();
   std::set<int> absent;
   for (const Transfer& transfer : transfers_) absent.insert(transfer.peer);
   return absent;
@@ -82,7 +83,9 @@ void Strand::Abandon() noexcept {
   for (Transfer& transfer : transfers_) Release(transfer.request, transfer.inbox != nullptr);
 }
 
-std::byte* Strand::Slot(int index) const { return memory_ + index * kSlotBytes + kHeaderBytes; }
+std::byte* Strand::Slot(int index) const {
+  return memory_ + index * SlotBytes(route_) + kHeaderBytes;
+}
 
 const std::byte* Strand::Input(int block) const {
   return static_cast<const std::byte*>(call_.send) + block * signature().block_bytes() + offset_;
@@ -201,15 +204,17 @@ void Strand::Combine(std::byte* output, std::size_t size) const {
 }
 
 void Strand::Send(std::byte* data, std::size_t size, int peer) {
-  // As on every transport, a send waits for its receive.
-  const bool awaits = signature().IsMessage() && offset_ == 0;
+  // As on every transport, a send waits for its receive. Now and then any piece does, or MPI would
+  // have to keep all that a rank which only gives has sent ahead.
+  constexpr std::size_t kPiecesAhead = 16;
+  const bool awaits = (signature().IsMessage() && offset_ == 0) || pieces_ % kPiecesAhead == 0;
   transfers_.push_back(
       {channel_.Send(data - kHeaderBytes, kHeaderBytes + size, peer, tag_, awaits), peer, nullptr});
 }
 
 void Strand::Receive(std::byte* inbox, int peer) {
   transfers_.push_back(
-      {channel_.Receive(inbox - kHeaderBytes, kSlotBytes, peer, tag_), peer, inbox});
+      {channel_.Receive(inbox - kHeaderBytes, SlotBytes(route_), peer, tag_), peer, inbox});
 }
 
 void Strand::CheckAgreement(const Transfer& transfer) const {

@@ -21,12 +21,13 @@ namespace infini::mpi {
 // All but the constructor need the library's lock.
 class Strand {
  public:
-  static std::size_t MemoryBytes(const ccl::Signature& signature, int ranks);
+  static std::size_t MemoryBytes(const ccl::Signature& signature, const Route& route);
 
   Strand(Channel& channel, const ccl::Call& call, const Route& route, int index, std::byte* memory);
 
   // The piece starts `offset` bytes into each block.
   void Start(std::size_t offset);
+  std::size_t offset() const { return offset_; }
   bool is_idle() const { return is_idle_; }
 
   // True once the round's transfers are done. `Continue` must follow.
@@ -51,7 +52,7 @@ class Strand {
   std::byte* Slot(int index) const;
   std::byte* Inbox(int peer) const { return Slot(2 * peer); }
   std::byte* Outbox(int peer) const { return Slot(2 * peer + 1); }
-  // Where relays keep the part of the rank that far after this one.
+  // Where relays keep the part of the rank that far after this one. Shelves span several slots.
   std::byte* Shelf(int distance) const { return Outbox(1) + distance * part_bytes_; }
   const std::byte* Input(int block) const;
   std::byte* Output(int block) const;
@@ -87,6 +88,7 @@ class Strand {
 
   std::size_t offset_ = 0;
   std::size_t size_ = 0;
+  std::size_t pieces_ = 0;
   bool is_idle_ = true;
   bool has_heard_all_ = false;
   bool spreads_slices_ = false;

@@ -9,56 +9,50 @@ using ccl::CommError;
 
 bool Task::Advance() {
   channel_.RequireSound();
-  bool moved = !strands_.front();
+  bool moved = strands_.empty();
   if (moved) Start();
-  for (int index = 0; index < kStrands; ++index) moved = AdvanceStrand(index) || moved;
+  for (Strand& strand : strands_) {
+    moved = AdvanceStrand(strand) || moved;
+    // Only the first piece shows that all ranks agree, so nothing is written before it has.
+    if (!is_agreed_) break;
+  }
   if (!moved) {
     CheckDeadline();
     return false;
   }
   moved_ = Patience::Clock::now();
-  done_ = std::ranges::all_of(strands_, [](const auto& each) { return !each || each->is_idle(); });
+  done_ = std::ranges::all_of(strands_, &Strand::is_idle);
   return true;
 }
 
 void Task::Abandon(infinicclResult_t result, std::string_view reason) noexcept {
   if (done_) return;
   channel_.Fail(result, reason);
-  for (std::optional<Strand>& strand : strands_) {
-    if (strand) strand->Abandon();
-  }
+  for (Strand& strand : strands_) strand.Abandon();
 }
 
 void Task::Start() {
-  const std::size_t bytes = Strand::MemoryBytes(call_.signature, channel_.ranks());
-  std::byte* memory = channel_.Memory(call_.lane(), kStrands * bytes);
-  for (int index = 0; index < kStrands; ++index) {
+  const std::size_t bytes = Strand::MemoryBytes(call_.signature, route_);
+  std::byte* memory = channel_.Memory(call_.lane(), route_.strands * bytes);
+  for (int index = 0; index < route_.strands; ++index) {
     const std::size_t offset = index * route_.piece_bytes;
     if (index > 0 && offset >= call_.signature.block_bytes()) return;
-    strands_[index].emplace(channel_, call_, route_, index, memory + index * bytes).Start(offset);
-    offsets_[index] = offset + kStrands * route_.piece_bytes;
+    strands_.emplace_back(channel_, call_, route_, index, memory + index * bytes).Start(offset);
   }
 }
 
-// Only the first piece shows that all ranks agree, so nothing is written before it has.
-bool Task::AdvanceStrand(int index) {
-  std::optional<Strand>& strand = strands_[index];
-  if (!strand || strand->is_idle() || (index > 0 && !is_agreed_) || !strand->Poll()) return false;
-  strand->Continue();
-  is_agreed_ = is_agreed_ || strand->has_heard_all();
-  if (strand->is_idle() && offsets_[index] < call_.signature.block_bytes()) {
-    strand->Start(offsets_[index]);
-    offsets_[index] += kStrands * route_.piece_bytes;
-  }
+bool Task::AdvanceStrand(Strand& strand) {
+  if (strand.is_idle() || !strand.Poll()) return false;
+  strand.Continue();
+  is_agreed_ = is_agreed_ || strand.has_heard_all();
+  const std::size_t next = strand.offset() + route_.strands * route_.piece_bytes;
+  if (strand.is_idle() && next < call_.signature.block_bytes()) strand.Start(next);
   return true;
 }
 
 void Task::CheckDeadline() {
   if (!channel_.IsOverdue(Patience::Clock::now() - moved_)) return;
-  std::set<int> absent;
-  for (const std::optional<Strand>& strand : strands_) {
-    if (strand && absent.empty()) absent = strand->Absent();
-  }
+  const std::set<int> absent = std::ranges::find_if_not(strands_, &Strand::is_idle)->Absent();
   throw CommError(infinicclRemoteError,
                   Concat(Lateness(channel_.rank(), channel_.options()), call_.signature.ToString(),
                          "; absent ranks: ", Join(absent)));

@@ -4,10 +4,8 @@
 // MPI sees only the channel's memory, so a call that fails leaves nothing writing to the caller's.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <list>
-#include <optional>
 #include <vector>
 
 #include "backends/mpi/strand.h"
@@ -34,16 +32,13 @@ class Task {
 
  private:
   void Start();
-  bool AdvanceStrand(int index);
+  bool AdvanceStrand(Strand& strand);
   void CheckDeadline();
 
   Channel& channel_;
   ccl::Call call_;
   Route route_;
-  // A short call has only the first.
-  std::array<std::optional<Strand>, kStrands> strands_;
-  // Where each one's next piece starts.
-  std::array<std::size_t, kStrands> offsets_ = {};
+  std::vector<Strand> strands_;
   Patience::Clock::time_point moved_;
   bool is_agreed_ = false;
   bool done_ = false;
