@@ -96,7 +96,26 @@ def test_an_error_on_one_rank_ends_the_job(mpirun, checkpoint):
     twist = "sys.argv += ['--dtype', 'int3']"
     status, _, err = mpirun.run(2, "-c", WITH_A_TWIST, twist, "--model", checkpoint)
     assert status != 0
-    assert "dtype must be one of" in err
+    assert err.count("infini: error:") == 1
+    assert "rank 1: dtype must be one of" in err
+
+
+@pytest.mark.parametrize("command", [[*COMMAND, "hello"], ["-m", "infini", "serve", "--port", 0]])
+def test_a_loading_error_of_all_ranks_is_printed_once(mpirun, tmp_path, command):
+    status, _, err = mpirun.run(3, *command, "--model", tmp_path)
+    assert status != 0
+    assert err.count("infini: error:") == 1
+    assert "config.json" in err
+
+
+def test_ctrl_c_on_the_launcher_never_ends_with_0(mpirun, checkpoint):
+    # MPICH's loses the ranks' status about every other time.
+    for _ in range(6 if mpirun.family == "mpich" else 1):
+        process = mpirun.start(2, *COMMAND, "--model", checkpoint, "--max-new-tokens", 900000, "hi")
+        assert process.stdout.read(1)
+        process.send_signal(signal.SIGINT)
+        process.communicate(timeout=60)
+        assert process.returncode == (130 if mpirun.family == "mpich" else 1)
 
 
 def test_ctrl_c_on_one_rank_ends_the_job(mpirun, checkpoint, tmp_path):

@@ -30,7 +30,8 @@ def run(arguments: argparse.Namespace) -> None:
     tp, options = job.agree(
         lambda: (job.ranks(arguments.tp, arguments.pp), model_options.sampling(arguments))
     )
-    model = model_options.load(arguments, tp)
+    with job.reporting_once():
+        model = model_options.load(arguments, tp)
     conversation = Conversation(model, Options(**options), arguments.system)
     if job.size == 1 and console.is_typed():
         _talk(conversation)

@@ -49,7 +49,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     job = Job()
     tp, options, prompts = job.agree(lambda: _request(arguments, job))
-    model = model_options.load(arguments, tp)
+    with job.reporting_once():
+        model = model_options.load(arguments, tp)
     # By now, a program that writes into a pipe has had time to start.
     unread = arguments.prompts and _INPUT not in arguments.prompts
     if job.leads and unread and not console.is_typed() and console.input_waits():

@@ -37,7 +37,8 @@ def run(arguments: argparse.Namespace) -> None:
 
     job = Job()
     tp, text = job.agree(lambda: (job.ranks(arguments.tp, arguments.pp), _read(arguments.file)))
-    model = model_options.load(arguments, tp)
+    with job.reporting_once():
+        model = model_options.load(arguments, tp)
     longest = min(model.context_length, model._loop.engine.cache_tokens)
     window = min(_WINDOW, longest) if arguments.window is None else arguments.window
     window = integer("--window", window, 2, longest)

@@ -65,7 +65,9 @@ def run(arguments: argparse.Namespace) -> None:
         return
     from infini._server.mirror import follow
 
-    model = model_options.load(arguments, job.agree(int))
+    tp = job.agree(int)
+    with job.reporting_once():
+        model = model_options.load(arguments, tp)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # The first process says when to stop.
     follow(model._runner, model._loop.engine)
 
@@ -81,7 +83,8 @@ def _lead(arguments: argparse.Namespace, job: Job) -> None:
     access = _access(arguments, address.is_loopback)
     with listening.listen(address) as listener:
         tp = job.agree(lambda: job.ranks(arguments.tp, arguments.pp))
-        model = model_options.load(arguments, tp)
+        with job.reporting_once():
+            model = model_options.load(arguments, tp)
         name = arguments.model_name or arguments.model
 
         def announce() -> None:
