@@ -11,6 +11,7 @@ from support.device_models import (
     assert_family_runs,
     assert_gives_everything_back,
     assert_layers_run,
+    assert_stages_run,
     assert_within_rounding,
     opened_devices,
     ranks_on,
@@ -103,6 +104,10 @@ def test_batches_are_padded_to_the_size_of_a_graph(standin, folder, device, runt
         assert_within_rounding(folder, device, RANKS, logits_of)
     assert change["graph launches"] == RANKS * (2 + 2 + 3)
     assert change[runtime_name("StreamBeginCapture")] == RANKS * 2
+
+
+def test_two_pipeline_stages(folder, device):
+    assert_stages_run(folder, device)
 
 
 def test_prefixes_are_shared_and_guesses_checked(folder, device):

@@ -12,6 +12,7 @@ from support.device_models import (
     assert_family_runs,
     assert_gives_everything_back,
     assert_layers_run,
+    assert_stages_run,
     assert_within_rounding,
     opened_devices,
     save_bf16_model,
@@ -60,6 +61,10 @@ def test_the_server_answers_several_clients_as_the_library_does(folder, device):
 def test_a_batch_decodes_as_on_the_cpu(folder, device):
     texts = [random_tokens(length, length) for length in (5, 130, 20)]
     assert_within_rounding(folder, device, 2, lambda model: decode_logits(model, texts, 4))
+
+
+def test_two_pipeline_stages(folder, device):
+    assert_stages_run(folder, device)
 
 
 def test_prefixes_are_shared_and_guesses_checked(folder, device):

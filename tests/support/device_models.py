@@ -85,6 +85,16 @@ def assert_family_runs(folder, family, device):
     assert_within_rounding(folder, device, ranks_on(device), logits_of)
 
 
+def assert_stages_run(folder, device):
+    """Two stages of one device, through enough decode steps that any graph is replayed."""
+    texts = [random_tokens(70), random_tokens(9)]
+
+    def logits_of(model):
+        return np.concatenate([model.logits(texts[0]), *decode_logits(model, texts, 6)])
+
+    assert_within_rounding(folder, device, 1, logits_of, pp=2, cache_tokens=1024)
+
+
 def assert_a_crowd_is_served(folder, device):
     """Texts with one prefix, which together name more blocks than the cache has."""
     block = rt.capabilities(device).kv_block_size

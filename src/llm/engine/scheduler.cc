@@ -102,7 +102,7 @@ void Scheduler::PlanDecoding(Plan& plan, std::size_t decoders) {
 // A pipeline moves at the pace of its longest step, so prompts are spread over many.
 std::size_t Scheduler::EvenShareOfPrompts() const {
   if (depth_ == 1) return kMostStepTokens;
-  constexpr std::size_t kLeastTokens = 32;
+  constexpr std::size_t kLeastTokens = 64;
   const std::size_t steps = 4 * depth_;
   std::size_t tokens = 0;
   for (const std::list<Sequence>* list : {&running_, &waiting_}) {
