@@ -5,9 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from .. import report
+from ..model import MODEL
 from . import chart, divergence, speed
-from .models import FORMATS, LARGE, OTHERS, SMALL, Subject
+from .models import FILES, FORMATS, GRANITE_4, LARGE, MEDIUM, OTHERS, SMALL, Subject
 from .peer import PEERS
+from .quantized_checkpoint import SCHEMES
 from .turns import Effort
 
 Selected = Callable[[str], object]
@@ -22,7 +24,7 @@ def _rate_row(result: speed.Comparison) -> str:
         result.work,
         *(f"{rate:.1f}" for rate in rates),
         *[""] * (len(PEERS) - len(result.peers)),
-        f"{result.speedup:.2f} x {result.best_peer}",
+        f"{result.speedup:.2f} x {result.best_peer}" if result.peers else "",
         "" if share is None else f"{share:.0%}",
         result.rounds,
     )
@@ -30,20 +32,29 @@ def _rate_row(result: speed.Comparison) -> str:
 
 def _titles(subject: Subject, weights: str, selected: Selected) -> list[str]:
     titles = list(speed.WORKLOADS)
-    if subject.name in OTHERS:
+    if weights in SCHEMES:
+        titles = titles[:2] if subject.name == LARGE else []
+    elif weights in FILES:
+        titles = titles[:2] if subject.name in (LARGE, GRANITE_4) else []
+    elif subject.name == GRANITE_4:
+        titles = []
+    elif subject.name in OTHERS:
         titles = [] if weights == "int4" else titles[:2]
     return [title for title in titles if selected(f"{subject.name} {weights} {title}")]
 
 
 def _rates(subjects: list[Subject], selected: Selected, effort: Effort) -> list[speed.Comparison]:
-    every = itertools.product(subjects, FORMATS)
+    every = itertools.product(subjects, (*FORMATS, *FILES, *SCHEMES))
     cases = {case: titles for case in every if (titles := _titles(*case, selected))}
     # All conversions come first, so that nothing is written out while a row is timed.
     for subject, weights in cases:
-        for peer in subject.peers:
+        subject.source(weights)
+        for peer in subject.peers_for(weights):
             subject.file_for(peer, weights)
             subject.excerpt.file_for(peer, weights)
-    for peer in dict.fromkeys(peer for subject, _ in cases for peer in subject.peers):
+    for peer in dict.fromkeys(
+        peer for subject, weights in cases for peer in subject.peers_for(weights)
+    ):
         print(f"- {peer.name}: {peer.process.call('describe')}")
     if cases:
         columns = ("Model", "Weights", "Work", "Ours", *(peer.name for peer in PEERS))
@@ -86,31 +97,47 @@ def _batches(subjects: list[Subject], selected: Selected, effort: Effort) -> Non
         print(report.cells(subject.name, weights, *figures), flush=True)
 
 
-def _first_token(selected: Selected, effort: Effort) -> None:
-    if selected(f"{SMALL} bf16 First token"):
-        seconds = speed.first_token_seconds(effort)
+def _first_token(large: Subject, selected: Selected, effort: Effort) -> None:
+    cases = {
+        f"{SMALL} bf16": lambda: [MODEL],
+        f"{LARGE} Q4_K_M": lambda: [str(large.served_gguf("Q4_K_M"))],
+        f"{LARGE} int4": lambda: [str(large.served()), "--quantize=int4"],
+    }
+    if titles := [title for title in cases if selected(f"{title} First token")]:
         print(report.table("First token", "Model", "From starting the command"))
-        print(report.cells(SMALL, report.duration(seconds)))
+    for title in titles:
+        print(
+            report.cells(title, report.duration(speed.first_token_seconds(cases[title](), effort)))
+        )
 
 
-def _divergences(subject: Subject, selected: Selected) -> None:
-    formats = [each for each in FORMATS if selected(f"{subject.name} {each} KL")]
-    if formats:
-        title = f"Mean KL divergence from f32, over {len(divergence.tokens())} tokens"
+def _divergences(subjects: list[Subject], selected: Selected) -> None:
+    cases = [
+        (subject, weights)
+        for subject in subjects
+        for weights in (*FORMATS, *FILES * (subject.name == GRANITE_4))
+        if selected(f"{subject.name} {weights} KL")
+    ]
+    if cases:
         columns = ("Weights", "Nats", "llama.cpp's", "Ratio", "Bits per weight", "llama.cpp's")
-        print(report.table(title, *columns))
-    for weights in formats:
-        ours, theirs = divergence.ours(subject, weights), divergence.theirs(subject, weights)
-        ratio = ours.nats / theirs.nats
+        print(report.table("Mean KL divergence from f32", "Model", *columns))
+    for subject, weights in cases:
+        ours = divergence.ours(subject, weights)
+        if weights == "int4":
+            theirs = divergence.theirs_at(subject, ours.bits_per_weight)
+        else:
+            theirs = divergence.theirs(subject, weights)
         print(
             report.cells(
-                f"{weights}; {FORMATS[weights]}",
+                subject.name,
+                f"{weights}; {theirs.format}",
                 *(f"{loss.nats:.5f}" for loss in (ours, theirs)),
-                f"{ratio:.2f} x",
+                f"{ours.nats / theirs.nats:.2f} x",
                 *(f"{loss.bits_per_weight:.3f}" for loss in (ours, theirs)),
             ),
             flush=True,
         )
+        Subject.ours.cache_clear()
 
 
 def main() -> None:
@@ -127,15 +154,19 @@ def main() -> None:
     subjects = [Subject(name, arguments.cache) for name in (SMALL, LARGE)]
 
     print(f"{report.machine()}\n")
-    others = [Subject(name, arguments.cache) for name in OTHERS]
+    others = [Subject(name, arguments.cache) for name in (*OTHERS, GRANITE_4)]
     comparisons = _rates(subjects + others, selected, effort)
     if comparisons:
         _settings(comparisons)
     if arguments.chart and comparisons:
-        chart.draw(comparisons, report.machine(), arguments.chart)
+        chart.draw(
+            [each for each in comparisons if each.weights in FORMATS],
+            report.machine(),
+            arguments.chart,
+        )
     _batches(subjects, selected, effort)
-    _first_token(selected, effort)
-    _divergences(subjects[0], selected)
+    _first_token(subjects[1], selected, effort)
+    _divergences([Subject(name, arguments.cache) for name in (SMALL, MEDIUM, GRANITE_4)], selected)
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 _ARCHITECTURES = {
     "llama": "llama",
     "granitemoe": "granitemoe",
+    "granitemoehybrid": "granite",
     "qwen3_moe": "qwen3moe",
     "qwen3_5_text": "qwen35",
 }
@@ -35,7 +36,8 @@ class _Source:
     def bits(self, weight: Weight) -> NDArray[np.uint16]:
         tensor = self.stored[weight.name].values
         assert tensor is not None
-        return np.memmap(tensor.path, np.uint16, "r", tensor.offset, weight.shape)
+        offset = tensor.offset + 2 * weight.first_row * weight.columns
+        return np.memmap(tensor.path, np.uint16, "r", offset, weight.shape)
 
     def floats(self, weight: Weight) -> NDArray[np.float32]:
         return (self.bits(weight).astype(np.uint32) << 16).view(np.float32)

@@ -12,14 +12,21 @@ from infini.llm._files.locating import locate
 from infini.llm._files.source import CONFIG
 
 from ..model import MODEL
-from . import gguf_file, random_checkpoint
+from . import gguf_file, quantized_checkpoint, random_checkpoint
 from .peer import IK_LLAMA_CPP, LLAMA_CPP, OPENVINO, PEERS, Peer, Process
 from .turns import VOCABULARY
 
 SMALL, LARGE = "135M", "1B"
 # Experts and a hybrid, which run beside the two llama.cpps in fewer rows.
 GRANITE, HYBRID, EXPERTS = OTHERS = "Granite-1B-A400M", "Qwen3.5-0.8B", "Qwen3-30B-4-layers"
-_REAL = {SMALL: MODEL, GRANITE: "ibm-granite/granite-3.1-1b-a400m-instruct"}
+# For quantised files, and for what our own rounding costs.
+MEDIUM, GRANITE_4 = "360M", "Granite-4-350M"
+_REAL = {
+    SMALL: MODEL,
+    MEDIUM: "HuggingFaceTB/SmolLM2-360M-Instruct",
+    GRANITE: "ibm-granite/granite-3.1-1b-a400m-instruct",
+    GRANITE_4: "ibm-granite/granite-4.0-350m",
+}
 _RANDOM = {
     LARGE: random_checkpoint.LLAMA_1B,
     HYBRID: random_checkpoint.QWEN3_5_08B,
@@ -27,6 +34,8 @@ _RANDOM = {
 }
 # What GGUF calls the counterpart of each of our weight formats.
 FORMATS = {"bf16": "BF16", "int8": "Q8_0", "int4": "Q4_0"}
+# Files that we load as they are.
+FILES = ("Q4_K_M", "IQ4_XS", "Q8_0")
 # Past the small model's own, which makes no difference to its speed.
 _CONTEXT = 16384
 _EXCERPT_SHARE = 8
@@ -47,12 +56,6 @@ class Subject:
         return replace(self, is_excerpt=True)
 
     @property
-    def peers(self) -> tuple[Peer, ...]:
-        if self.name == GRANITE:
-            return (LLAMA_CPP,)  # ik_llama.cpp drops the residual around its experts.
-        return (LLAMA_CPP, IK_LLAMA_CPP) if self.name in OTHERS else PEERS
-
-    @property
     def checkpoint(self) -> Path:
         if self.name in _REAL and not self.is_excerpt:
             files = locate(_REAL[self.name])
@@ -63,19 +66,36 @@ class Subject:
             random_checkpoint.write(self._random_config(), folder)
         return folder
 
+    @property
+    def tokenizer(self) -> Path:
+        return locate(_REAL[self.name]).require(_TOKENIZER)
+
     @functools.cache  # noqa: B019 - the models are meant to stay loaded.
     def ours(self, weights: str) -> Model:
         return self.load(weights)
 
     def load(self, weights: str, dtype: str | None = None) -> Model:
-        quantize = None if weights == "bf16" else weights
         return Model.load(
-            self.checkpoint,
-            quantize=quantize,
+            self.source(weights),
+            quantize=weights if weights in ("int8", "int4") else None,
             dtype=dtype,
             context_length=_CONTEXT,
             speculate=False,
         )
+
+    def source(self, weights: str) -> Path:
+        """What we load."""
+        if weights in quantized_checkpoint.SCHEMES:
+            write = functools.partial(quantized_checkpoint.write, self.checkpoint, weights)
+            return self._cached(f"-{weights}", write)
+        return self.checkpoint if weights in FORMATS else self._gguf(weights)
+
+    def peers_for(self, weights: str) -> tuple[Peer, ...]:
+        if weights in quantized_checkpoint.SCHEMES:
+            return ()
+        if self.name == GRANITE:
+            return (LLAMA_CPP,)  # ik_llama.cpp drops the residual around its experts.
+        return (LLAMA_CPP, IK_LLAMA_CPP) if self.name in OTHERS or weights in FILES else PEERS
 
     def file_for(self, peer: Peer, weights: str) -> Path:
         forms = {LLAMA_CPP: self._gguf, IK_LLAMA_CPP: self._untied_gguf, OPENVINO: self._openvino}
@@ -101,7 +121,7 @@ class Subject:
     def served_gguf(self, weights: str) -> Path:
         sources = self._gguf(weights), self.served() / _TOKENIZER
         write = functools.partial(gguf_file.write_with_tokenizer, *sources)
-        return self._cached(f"-{FORMATS[weights]}-served.gguf", write)
+        return self._cached(f"-{FORMATS.get(weights, weights)}-served.gguf", write)
 
     def _path(self, suffix: str) -> Path:
         self.cache.mkdir(parents=True, exist_ok=True)
@@ -136,16 +156,18 @@ class Subject:
             if weights == "bf16":
                 gguf_file.write(self.checkpoint, path)
             else:
-                LLAMA_CPP.process.call("quantize", self._gguf("bf16"), path, FORMATS[weights])
+                LLAMA_CPP.process.call(
+                    "quantize", self._gguf("bf16"), path, FORMATS.get(weights, weights)
+                )
 
-        return self._cached(f"-{FORMATS[weights]}.gguf", write)
+        return self._cached(f"-{FORMATS.get(weights, weights)}.gguf", write)
 
     def _untied_gguf(self, weights: str) -> Path:
         """ik_llama.cpp repacks no head that is tied to the embedding, which slows its decode."""
         if self.name == EXPERTS:
             return self._gguf(weights)
         write = functools.partial(gguf_file.write_untied, self._gguf(weights))
-        return self._cached(f"-{FORMATS[weights]}-untied.gguf", write)
+        return self._cached(f"-{FORMATS.get(weights, weights)}-untied.gguf", write)
 
     def _openvino(self, weights: str) -> Path:
         def write(path: Path) -> None:

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..model import MODEL
 from . import same_model, settings
 from .models import Subject
 from .peer import Settings
@@ -64,10 +63,12 @@ def _compare(ours: Ours, subject: Subject, weights: str, title: str, effort: Eff
     rivals: dict[str, Rival] = {"ours": ours}
     if work.step_tokens == 1:
         rivals["reading"] = WeightReading(subject.ours(weights))
-    chosen = {peer: settings.fastest(peer, subject, weights, work) for peer in subject.peers}
+    chosen = {
+        peer: settings.fastest(peer, subject, weights, work) for peer in subject.peers_for(weights)
+    }
     disagreements = {}
     with contextlib.ExitStack() as stack:
-        for peer in subject.peers:
+        for peer in subject.peers_for(weights):
             path = subject.file_for(peer, weights)
             engine = stack.enter_context(peer.open(path, work.length, chosen[peer]))
             disagreements[peer] = same_model.check(peer.name, engine, subject, weights)
@@ -75,7 +76,7 @@ def _compare(ours: Ours, subject: Subject, weights: str, title: str, effort: Eff
         rates, rounds = tokens_per_second(rivals, work, effort)
     peers = {
         peer.name: PeerResult(rates[peer.name], chosen[peer], disagreements[peer])
-        for peer in subject.peers
+        for peer in subject.peers_for(weights)
     }
     share = rates["ours"] / rates["reading"] if "reading" in rates else None
     return Comparison(subject.name, weights, title, rates["ours"], peers, share, rounds)
@@ -88,10 +89,10 @@ def batch_rates(subject: Subject, weights: str, effort: Effort) -> tuple[float, 
     return BATCH * rates[BATCH], rates[1]
 
 
-def first_token_seconds(effort: Effort) -> float:
-    """From starting `infini generate` to the first byte of its answer."""
+def first_token_seconds(model: list[str], effort: Effort) -> float:
+    """From starting `infini generate` to the first byte of its answer. `model` follows `--model`."""
     command = Path(sys.executable).with_name("infini")
-    arguments = ["generate", "Why is the sky blue?", "--model", MODEL, "--max-new-tokens", "2"]
+    arguments = ["generate", "Why is the sky blue?", "--model", *model, "--max-new-tokens", "2"]
     seconds = []
     for _ in range(effort.rounds):
         start = time.perf_counter()

@@ -31,6 +31,8 @@ struct Number {
     kNonLinear,
     // An entry of `kDoubledFp4Levels`.
     kDoubledFp4,
+    // An entry of `kBellLevels`.
+    kBell,
   };
 
   static constexpr Number Integer(int bits, int zero = 0) { return {Kind::kInteger, bits, zero}; }
@@ -39,7 +41,7 @@ struct Number {
     return {Kind::kFloat, bits, 0, exponent_bits};
   }
 
-  constexpr bool IsTable() const { return kind == Kind::kNonLinear || kind == Kind::kDoubledFp4; }
+  constexpr bool IsTable() const { return kind >= Kind::kNonLinear; }
 
   constexpr bool operator==(const Number& other) const {
     return kind == other.kind && bits == other.bits && zero == other.zero &&
@@ -59,7 +61,12 @@ inline constexpr Levels kNonLinearLevels = {-127, -104, -83, -65, -49, -35, -22,
 inline constexpr Levels kDoubledFp4Levels = {0, 1,  2,  3,  4,  6,  8,  12,
                                              0, -1, -2, -3, -4, -6, -8, -12};
 
+// Closer where a bell curve has more weights, and small enough for AVX2 to add some in 16 bits.
+inline constexpr Levels kBellLevels = {-32, -26, -21, -16, -12, -9, -6, -3,
+                                       0,   3,   6,   9,   13,  17, 22, 28};
+
 constexpr const Levels& LevelsOf(Number table) {
+  if (table.kind == Number::Kind::kBell) return kBellLevels;
   return table.kind == Number::Kind::kNonLinear ? kNonLinearLevels : kDoubledFp4Levels;
 }
 
@@ -124,13 +131,15 @@ inline constexpr Shared kBFloat16Per32 = {kBFloat16Number, 32};
 inline constexpr Number kNonLinearNumber = {Number::Kind::kNonLinear, 4};
 
 // docs/packed-weights.md describes these.
-inline constexpr std::array<NamedFormat, 28> kWeightFormats = {{
+inline constexpr std::array<NamedFormat, 30> kWeightFormats = {{
     {"float32", Source::kFloats, {kFloat32Number}},
     {"float16", Source::kFloats, {kFloat16Number}},
     {"bfloat16", Source::kFloats, {kBFloat16Number}},
     {"int8", Source::kFloats, Scaled(Number::Centred(8), kBFloat16Per32)},
     {"int6", Source::kFloats, Scaled(Number::Centred(6), kBFloat16Per32)},
+    {"int5", Source::kFloats, Scaled(Number::Centred(5), kBFloat16Per32)},
     {"int4", Source::kFloats, Scaled(Number::Centred(4), kBFloat16Per32)},
+    {"bell4", Source::kFloats, Scaled({Number::Kind::kBell, 4}, kBFloat16Per32)},
     {"q4_0", Source::kGgufBlocks, Scaled(Number::Centred(4), kFloat16Per32)},
     {"q4_1", Source::kGgufBlocks, Scaled(Number::Integer(4), kFloat16Per32, kFloat16Per32)},
     {"q5_0", Source::kGgufBlocks, Scaled(Number::Centred(5), kFloat16Per32)},

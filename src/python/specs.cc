@@ -188,10 +188,15 @@ class Converter {
     shared = std::make_shared<llm::LowRank>(std::move(spec));
   }
 
+  void Read(nb::handle source, llm::Rounding& spec) {
+    Fields(source, FIELD(first), FIELD(rows), FIELD(format));
+  }
+
   void Read(nb::handle source, llm::StoredTensor& spec) {
     Fields(source, FIELD(rows), FIELD(values), FIELD(format), FIELD(fine_format),
            FIELD(block_columns), FIELD(block_bytes), FIELD(scales), FIELD(zero_points),
-           FIELD(column_places), FIELD(is_transposed), FIELD(shards), FIELD(low_rank));
+           FIELD(column_places), FIELD(is_transposed), FIELD(shards), FIELD(low_rank),
+           FIELD(roundings));
   }
 
 #undef FIELD

@@ -67,7 +67,7 @@ def test_logits_are_those_of_the_dequantised_weights(tmp_path, name):
 def test_experts_and_fused_or_transposed_matrices(tmp_path, model, name):
     family, config = MODELS[model]
     wide = {"qwen3_moe": config | {"moe_intermediate_size": 256}, "phi3": {}}
-    config = wide.get(model, config | {"num_attention_heads": 9})
+    config = wide.get(model, {"num_attention_heads": config.get("num_key_value_heads", 4)} | config)
     twin = save_quantized(tmp_path, SCHEMES[name], family, **config)
     assert_close(
         tmp_path, reference_logits(reference(twin), TOKENS), rounds_inputs="fp8" not in name
@@ -99,7 +99,7 @@ def test_mxfp4_as_gpt_oss_ships_it(tmp_path):
 @pytest.mark.parametrize("name", ["awq", "gptq reordered", "w4a16", "w8a8", "block fp8"])
 def test_weights_take_little_more_than_their_file(tmp_path, name, tp):
     sizes = {"hidden_size": 512, "intermediate_size": 2048, "num_attention_heads": 8}
-    sizes |= {"head_dim": 64, "num_hidden_layers": 1, "vocab_size": 32}
+    sizes |= {"head_dim": 64, "num_hidden_layers": 1, "vocab_size": 62}
     save_quantized(tmp_path, SCHEMES[name], **sizes)
     # Gathered inputs have room of their own, for 512 tokens.
     room = tp * 512 * 512 * 4 if "reordered" in name else 0

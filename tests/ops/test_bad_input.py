@@ -34,6 +34,7 @@ ANY_LENGTH = {
     (ALIGN, "sorted_token_ids"),
     (ALIGN, "experts_ids"),
     ("moe_sum", "expert_map"),
+    ("select_columns", "input"),
     ("moe_wna16_gemm", "sorted_token_ids"),
     ("moe_wna16_gemm", "expert_ids"),
 }

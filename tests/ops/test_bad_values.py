@@ -148,7 +148,7 @@ BAD_VALUES = [
     ("sample", {"mask": shaped(3, 2)}),
     ("sample", {"top_logprobs": None}),
     ("sample", {"top_tokens": shaped(3, 9), "top_logprobs": shaped(3, 9)}),
-    ("pack_weight", {"format": "int5"}),
+    ("pack_weight", {"format": "int7"}),
     ("pack_weight", {"format": "int8", "packed": lambda _, old: old}),
     ("pack_weight", {"packed": lambda _, old: replace(old, offset=old.offset + 2)}),
     ("pack_weight", {"packed": lambda _, old: replace(old, strides=(old.strides[0] + 4, 1))}),
@@ -245,7 +245,7 @@ BAD_VALUES = [
     ("moe_wna16_gemm", {"b_qzeros": shaped(2, 6, 2)}),
     ("moe_wna16_gemm", {"topk_weights": shaped(5)}),
     ("select_columns", {"sources": shaped(0, 4)}),
-    (EXPERTS, {"format": "int5"}),
+    (EXPERTS, {"format": "int7"}),
     (EXPERTS, {"format": "int8", "packed": lambda _, old: old}),
     (
         EXPERTS,

@@ -24,14 +24,20 @@ from support.plain_calls import plain_call
 REACHES = {
     "int8": 128 - np.arange(8),
     "int6": 32.75 - np.arange(8) / 2,
+    "int5": 16.75 - np.arange(8) * 3 / 8,
     "int4": 8.75 - np.arange(8) / 4,
+    "bell4": 35.0 - np.arange(8),
 }
+BELL = np.array([-32, -26, -21, -16, -12, -9, -6, -3, 0, 3, 6, 9, 13, 17, 22, 28])
 
 
 def least_squared_error(groups, extremes, format):
-    zero = 2 ** (int(format[3]) - 1)
+    zero = 2 ** (int(format[-1]) - 1)
     scales = rounded(-extremes[..., None, None] / REACHES[format][:, None], "bfloat16")
-    levels = np.clip(np.round(groups[..., None, :] / scales), -zero, zero - 1)
+    scaled = groups[..., None, :] / scales
+    levels = np.clip(np.round(scaled), -zero, zero - 1)
+    if format == "bell4":
+        levels = BELL[np.searchsorted((BELL[1:] + BELL[:-1]) / 2, scaled)]
     return ((np.nan_to_num(levels) * scales - groups[..., None, :]) ** 2).sum(-1).min(-1)
 
 
@@ -188,7 +194,7 @@ def test_the_cpu_s_layout_is_refused_elsewhere(device):
 
 def test_a_packed_shape_is_close_to_the_size_of_its_weights():
     sizes = [np.prod(ops.packed_shape(64, 128, format)) * 8 / (64 * 128) for format in FORMATS]
-    assert sizes == [32, 16, 16, 8.5, 6.5, 4.5]
+    assert sizes == [32, 16, 16, 8.5, 6.5, 5.5, 4.5, 4.5]
     assert ops.packed_shape(3, 5, "float16", "ascend:1") == (3, 10)
 
 
@@ -199,7 +205,7 @@ def test_a_packed_shape_is_close_to_the_size_of_its_weights():
         ({"columns": 1.5}, TypeError, "columns must be an integer"),
         ({"columns": 2**63 - 1}, ValueError, "a weight that memory can hold"),
         ({"rows": 2**62, "columns": 2**20}, ValueError, "a weight that memory can hold"),
-        ({"format": "int5"}, ValueError, "format must be 'float32' or .*, but is 'int5'"),
+        ({"format": "int7"}, ValueError, "format must be 'float32' or .*, but is 'int7'"),
         ({"format": None}, TypeError, "format must be a string"),
         ({"device": "tpu"}, ValueError, "tpu"),
         ({"implementation_index": 8}, ValueError, r"one of \[0, 7\] on cpu, but is 8"),

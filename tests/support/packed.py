@@ -9,7 +9,7 @@ from support.dtypes import FLOATS, rounded
 from support.expectations import ROUNDINGS
 
 GPUS = ("nvidia", "iluvatar", "metax", "moore", "hygon")
-INTEGER_FORMATS = ("int8", "int6", "int4")
+INTEGER_FORMATS = ("int8", "int6", "int5", "int4", "bell4")
 FORMATS = (*FLOATS, *INTEGER_FORMATS)
 
 

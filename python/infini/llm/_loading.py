@@ -19,6 +19,7 @@ from ._requests.decoding import GenerationSettings
 from ._requests.loop import Loop
 from ._specs.stack import Stack
 from ._text.tokenizer import Tokenizer
+from ._widths import widen
 
 _DTYPE_SPELLINGS: dict[str, tuple[str, ...]] = {
     "float32": ("float32", "f32", "fp32"),
@@ -130,6 +131,8 @@ def _open(
     if adapter is not None:
         adapter.apply(stack, tensors)
     order_channels(stack, tensors)
+    if formats[2] == "int4":
+        widen(stack, tensors, rt.Device(device).type)
     runner = _core.ModelRunner(stack, tensors, device, tp, *formats, pp)
     return Parts(stack, settings, tokenizer, runner)
 

@@ -10,9 +10,7 @@ Embedding::Embedding(const LayerContext& context, const WeightSpec& table, const
       is_tied_(head != nullptr &&
                !(context.store.Has(*head) && context.store.PieceOf(*head, {}).stored->HasValues())),
       table_(context.store, padded_count_ + 1, {context.store.PieceOf(table, tokens_)},
-             {.rounding = context.formats.QuantizedFormat(is_tied_),
-              .is_table = true,
-              .use = {.share_read = is_tied_ && runs_head ? 1.0 : 0.0}}) {
+             {.is_table = true, .use = {.share_read = is_tied_ && runs_head ? 1.0 : 0.0}}) {
   if (head == nullptr || !runs_head) return;
   WeightStore& store = context.store;
   std::vector<WeightPiece> own;
@@ -20,8 +18,7 @@ Embedding::Embedding(const LayerContext& context, const WeightSpec& table, const
   if (is_tied_) {
     head_.emplace(store, padded_count_, table_, own);
   } else {
-    head_.emplace(store, padded_count_, own,
-                  Holding{.rounding = context.formats.QuantizedFormat(/*is_head=*/true)});
+    head_.emplace(store, padded_count_, own, Holding{});
   }
 }
 

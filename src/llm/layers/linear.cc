@@ -37,17 +37,14 @@ Pieces Joined(const std::vector<LinearShare>& shares, Pieces LinearShare::* memb
 
 Linear::Linear(const LayerContext& context, const LinearShare& share, Precision precision)
     : weight_(context.store, share.rows, share.weights,
-              precision == Precision::kExact
-                  ? Holding{.is_exact = true}
-                  : Holding{.rounding = context.formats.QuantizedFormat(/*is_head=*/false)}) {
+              {.is_exact = precision == Precision::kExact}) {
   if (!share.biases.empty()) context.store.Plan(bias_.emplace(), {share.rows}, share.biases);
 }
 
 LinearStack::LinearStack(const LayerContext& context, const std::vector<LinearShare>& shares,
                          std::size_t used)
     : weights_(context.store, shares.front().rows, Joined(shares, &LinearShare::weights),
-               {.rounding = context.formats.QuantizedFormat(/*is_head=*/false),
-                .use = {shares.size(),
+               {.use = {shares.size(),
                         static_cast<double>(used) / static_cast<double>(shares.size()), used}}) {
   if (const Pieces biases = Joined(shares, &LinearShare::biases); !biases.empty()) {
     context.store.Plan(biases_.emplace(), {shares.size(), outputs()}, biases);

@@ -48,6 +48,13 @@ struct StoredArray {
   std::string data = {};
 };
 
+// Rows that are quantised to a format of their own, if any are.
+struct Rounding {
+  std::size_t first = 0;
+  std::size_t rows = 0;
+  std::string format;
+};
+
 struct LowRank;
 
 struct StoredTensor {
@@ -80,6 +87,7 @@ struct StoredTensor {
   // If there are any, they hold its rows, one after the other.
   std::vector<StoredTensor> shards = {};
   std::shared_ptr<const LowRank> low_rank = nullptr;
+  std::vector<Rounding> roundings = {};
 };
 
 // `scale * up @ down` is added to a matrix. The `down` of an embedding is transposed.

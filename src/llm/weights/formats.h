@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <string_view>
 
 #include "llm/device/device.h"
 
@@ -19,14 +18,6 @@ struct WantedFormats {
 };
 
 struct Formats {
-  // As `pack_weight` names them; unset for floats. Nothing after the head averages out its errors,
-  // so it may have more bits.
-  std::optional<std::string_view> QuantizedFormat(bool is_head) const {
-    if (weights == Quantization::kNone) return std::nullopt;
-    if (weights == Quantization::kInt8) return "int8";
-    return is_head ? "int6" : "int4";
-  }
-
   DataType activations;
   DataType cache;
   Quantization weights;

@@ -44,7 +44,7 @@ std::vector<WeightPiece> InShards(std::span<const WeightPiece> pieces) {
         continue;
       }
       const Range rows = Clip(left, shard.rows);
-      parts.push_back({&shard, piece.stored_columns, rows, piece.columns});
+      parts.push_back({&shard, piece.stored_columns, rows, piece.columns, piece.rounding});
       left = {0, left.count - rows.count};
       if (left.count == 0) break;
     }

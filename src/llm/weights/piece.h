@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "llm/device/range.h"
@@ -19,6 +20,8 @@ struct WeightPiece {
   std::size_t stored_columns;
   Range rows;
   Range columns;
+  // What its floats are quantised to, if anything.
+  std::string_view rounding = {};
 };
 
 // The same rows, with none of the pieces in a tensor that has shards.

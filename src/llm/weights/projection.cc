@@ -1,7 +1,9 @@
 #include "llm/weights/projection.h"
 
 #include <algorithm>
+#include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "llm/device/views.h"
@@ -32,6 +34,7 @@ struct Packing {
   // Empty for floats.
   std::string stored_format;
   std::vector<ColumnMap> maps;
+  std::optional<std::string_view> rounding = std::nullopt;
 };
 
 template <typename Map>
@@ -57,7 +60,9 @@ Packing PackingOf(const std::vector<WeightPiece>& pieces, const Holding& holding
     if (format_of(*piece.stored) != format_of(stored)) RefuseUnlike(piece, "format");
   }
   if (format_of(stored).empty()) {
-    return {"", MapsOf(pieces, holding.rounding ? kGroupSize : 1, ColumnMap::OfFloats)};
+    const std::string_view rounding = pieces.front().rounding;
+    if (holding.is_exact || rounding.empty()) return {"", MapsOf(pieces, 1, ColumnMap::OfFloats)};
+    return {"", MapsOf(pieces, kGroupSize, ColumnMap::OfFloats), rounding};
   }
   Packing coarse = {stored.format, MapsOf(pieces, stored.block_columns, ColumnMap::OfBlocks)};
   if (stored.fine_format.empty() || coarse.maps.front().sources.empty()) return coarse;
@@ -128,7 +133,7 @@ void Projection::PlanSegments(WeightStore& store, const Members& members, const 
     Packing packing = PackingOf(Across(members, first), holding);
     std::size_t end = first + 1;
     while (end < count && PackingOf(Across(members, end), holding) == packing) ++end;
-    MatrixSource source = {.rounding = holding.rounding,
+    MatrixSource source = {.rounding = packing.rounding,
                            .stored_format = std::move(packing.stored_format),
                            .is_exact = holding.is_exact,
                            .use = holding.use};

@@ -4,8 +4,6 @@
 #include <cstddef>
 #include <deque>
 #include <optional>
-#include <span>
-#include <string_view>
 #include <vector>
 
 #include "llm/weights/weight_store.h"
@@ -13,8 +11,6 @@
 namespace infini::llm {
 
 struct Holding {
-  // What stored floats are quantised to, if anything.
-  std::optional<std::string_view> rounding = std::nullopt;
   // Neither weights nor inputs are rounded, so whatever is stored becomes floats.
   bool is_exact = false;
   // Its rows are looked up.

@@ -35,10 +35,19 @@ Footprint& Footprint::operator+=(const Footprint& other) {
 
 WeightStore::Piece WeightStore::PieceOf(const WeightSpec& weight, Range rows,
                                         std::optional<Range> columns) const {
-  return {&stored_.at(weight.name),
+  const StoredTensor& stored = stored_.at(weight.name);
+  std::string_view rounding;
+  if (formats_.weights != Quantization::kNone) {
+    rounding = formats_.weights == Quantization::kInt8 ? "int8" : "int4";
+  }
+  for (const Rounding& own : stored.roundings) {
+    if (Range{own.first, own.rows}.Contains(weight.first_row)) rounding = own.format;
+  }
+  return {&stored,
           weight.columns,
           {weight.first_row + rows.first, rows.count},
-          columns.value_or(Range{0, weight.columns})};
+          columns.value_or(Range{0, weight.columns}),
+          rounding};
 }
 
 DataType WeightStore::FloatTypeOf(const std::vector<Piece>& pieces) const {

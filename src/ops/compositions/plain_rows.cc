@@ -62,6 +62,7 @@ Tensor ValuesOf(Composer& c, const Tensor& bits, Number number) {
     }
     case Number::Kind::kNonLinear:
     case Number::Kind::kDoubledFp4:
+    case Number::Kind::kBell:
       return FromTable(c, bits,
                        [&](int i) { return static_cast<float>(detail::LevelsOf(number)[i]); });
     default:

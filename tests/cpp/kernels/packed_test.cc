@@ -13,7 +13,7 @@ using Format = const char*;
 constexpr Format kInt4 = "int4";
 constexpr Format kInt8 = "int8";
 constexpr Format kBFloat16 = "bfloat16";
-constexpr Format kIntegers[] = {kInt4, "int6", kInt8};
+constexpr Format kIntegers[] = {kInt4, "int5", "int6", kInt8};
 constexpr Format kFormats[] = {kInt4, "int6", kInt8, kBFloat16, "float16", "float32"};
 constexpr Index kGroup = 32;
 constexpr DataType kF32 = DataType::kFloat32;
@@ -175,6 +175,48 @@ TEST(Packed, ExpertsGiveTheBitsOfLinear) {
   });
 }
 
+// Of every kind of code and of term, for the instruction sets that only these tests reach.
+TEST(Packed, ImportedFormats) {
+  constexpr Index kWidth = 35;
+  constexpr Index kDepth = 512;
+  constexpr Index kRows = 19;
+  const std::pair<Format, Index> row_bytes[] = {
+      {"q4_1", 320}, {"q5_0", 352},   {"q2_k", 168},  {"q3_k", 220},       {"q5_k", 352},
+      {"q6_k", 420}, {"iq4_xs", 272}, {"mxfp4", 272}, {"uint8_g128", 512}, {"fp8_g128", 512}};
+  const Variant make(kF32, Layout::kDense);
+  const Values xs = Tabulate(kRows, kDepth, [](Index row, Index k) {
+    return std::ldexp(k % 16 == 0 ? 127 : (row * 31 + k * 57) % 255 - 127, -7 - (row + k / 32) % 3);
+  });
+  for (const auto& [format, bytes] : row_bytes) {
+    SCOPED_TRACE(format);
+    // Without bit 6, no byte makes a scale large, or a code NaN.
+    const Values source = Tabulate(kWidth * bytes, [&, is_mxfp4 = format[0] == 'm'](Index i) {
+      return is_mxfp4 && i % 17 == 0 ? 120 + i % 7 : (i * i / 7 + i * 91) % 256 & 0xbf;
+    });
+    const Array weight = make.Of({kWidth, bytes}, source, DataType::kUInt8);
+    const Array packed = PackedFor(kWidth, kDepth, format);
+    if (bytes == kDepth) {
+      const Values scales = Tabulate(kWidth * 4, [](Index i) { return (i % 5 + 1) / 64.0; });
+      ops::PackWeight::Call(weight, make.Of({kWidth, 4}, scales), kNone, format, packed);
+    } else {
+      ops::PackWeight::Call(weight, format, packed);
+    }
+    const Values weights = Unpack(make, packed, kWidth, kDepth, format);
+    Values all;
+    for (const Index rows : {kRows, Index{1}, Index{2}, Index{5}}) {
+      const Array out = make.Empty({rows, kWidth});
+      ops::PackedLinear::Call(make.Of({rows, kDepth}, Slice(xs, 0, rows * kDepth)), packed, format,
+                              kNone, true, out);
+      const Values expected = Tabulate(rows, kWidth, [&](Index i, Index j) {
+        return Dot(&xs[i * kDepth], &weights[j * kDepth], kDepth);
+      });
+      EXPECT_TRUE(out.Holds(expected, 1e-4 * std::ranges::max(weights))) << rows << " rows";
+      if (all.empty()) all = out.Read();
+      EXPECT_EQ(out.Read(), Slice(all, 0, rows * kWidth)) << rows << " rows";
+    }
+  }
+}
+
 TEST(Packed, FloatsAreKeptExactly) {
   const std::pair<Format, DataType> formats[] = {
       {"float32", kF32}, {"float16", DataType::kFloat16}, {kBFloat16, DataType::kBFloat16}};
@@ -289,7 +331,7 @@ TEST(Packed, RefusesBadArguments) {
     }
   };
   refuses("format must be 'float32' or",
-          [&] { ops::PackedLinear::Call(x, packed, "int5", kNone, false, out); });
+          [&] { ops::PackedLinear::Call(x, packed, "int7", kNone, false, out); });
   refuses("packed must", [&] { ops::PackedLinear::Call(x, packed, kInt8, kNone, false, out); });
   refuses("packed must",
           [&] { ops::PackedLinear::Call(x, packed, kInt4, kNone, false, make.Empty({2, 17})); });

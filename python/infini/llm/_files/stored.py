@@ -70,6 +70,14 @@ class LowRank(NamedTuple):
     scale: float
 
 
+class Rounding(NamedTuple):
+    """Rows that `quantize` gives a format of their own. A later one takes precedence."""
+
+    first: int
+    rows: int
+    format: str
+
+
 @dataclass(frozen=True, eq=False)
 class StoredTensor:
     shape: Shape
@@ -91,6 +99,11 @@ class StoredTensor:
     # If there are any, they hold its rows, one after the other.
     shards: tuple["StoredTensor", ...] = ()
     low_rank: LowRank | None = None
+    roundings: tuple[Rounding, ...] = ()
+
+    @property
+    def has_values(self) -> bool:
+        return self.values is not None or bool(self.shards)
 
     @property
     def rows(self) -> int:

@@ -44,43 +44,44 @@ INFINI_INLINE ShortVec SignedPairSums(IntVec left, IntVec right) {
 INFINI_INLINE ShortVec PairSums(IntVec left, IntVec right) { return SignedPairSums(left, right); }
 #endif
 
-// Sums over one group. Inputs must be within ±127.
+// Sums over one group. Inputs must be within ±127. `start` takes away what the factors' zero adds.
 template <FactorRange kFactors>
 class GroupDots {
   static constexpr bool kIsSigned = kFactors == FactorRange::kSigned;
 
  public:
-  // `start` takes away what the factors' zero adds to the sum.
+  INFINI_INLINE IntVec End() const { return sums_; }
+
 #if defined(INFINI_VNNI) || defined(__aarch64__)
   INFINI_INLINE void Begin(std::int32_t start) { sums_ = IntVec{} + start; }
-  INFINI_INLINE void Add(IntVec factors, IntVec inputs) { sums_ = AddDots(sums_, factors, inputs); }
-  INFINI_INLINE IntVec End(std::int32_t /*start*/) const { return sums_; }
-#else
-  INFINI_INLINE void Begin(std::int32_t /*start*/) { sums_ = IntVec{}; }
-
-  INFINI_INLINE void Add(IntVec factors, IntVec inputs) {
-    const ShortVec pairs = kIsSigned ? SignedPairSums(factors, inputs) : PairSums(factors, inputs);
-    if constexpr (kStaysShort) {
-      sums_ = std::bit_cast<IntVec>(std::bit_cast<ShortVec>(sums_) + pairs);
-    } else {
-      sums_ = AddDots(sums_, std::bit_cast<IntVec>(pairs), Ones());
-    }
-#ifdef __x86_64__
-    // Or GCC puts off the additions, and keeps all their terms on the stack.
-    asm("" : "+v"(sums_));
-#endif
+  INFINI_INLINE void Add(IntVec factors, IntVec inputs, int /*quad*/, int /*quads*/) {
+    sums_ = AddDots(sums_, factors, inputs);
   }
+#else
+  INFINI_INLINE void Begin(std::int32_t start) { sums_ = IntVec{} + (kIsSigned ? 0 : start); }
 
-  INFINI_INLINE IntVec End(std::int32_t start) const {
-    if constexpr (kStaysShort) return AddDots(IntVec{} + start, sums_, Ones());
-    return kIsSigned ? sums_ : sums_ + start;
+  // Quads come in order.
+  INFINI_INLINE void Add(IntVec factors, IntVec inputs, int quad, int quads) {
+    const ShortVec pairs = kIsSigned ? SignedPairSums(factors, inputs) : PairSums(factors, inputs);
+    waiting_ = quad % kShortQuads == 0 ? pairs : waiting_ + pairs;
+    if ((quad + 1) % kShortQuads != 0 && quad + 1 < quads) return Settle(waiting_);
+    sums_ = AddDots(sums_, std::bit_cast<IntVec>(waiting_), IntVec{} + 0x00010001);
+    Settle(sums_);
   }
 
  private:
-  // 16 products of at most 15 * 127 fit 16 bits.
-  static constexpr bool kStaysShort = kFactors == FactorRange::kBelow16;
+  // So many pairs of products with 127 fit 16 bits.
+  static constexpr int kShortQuads = kIsSigned ? 1 : kFactors == FactorRange::kBelow16 ? 8 : 2;
 
-  INFINI_INLINE static IntVec Ones() { return IntVec{} + 0x00010001; }
+  // Or GCC puts off the additions, and keeps all their terms on the stack.
+  template <typename Sums>
+  INFINI_INLINE static void Settle([[maybe_unused]] Sums& sums) {
+#ifdef __x86_64__
+    asm("" : "+v"(sums));
+#endif
+  }
+
+  ShortVec waiting_;
 #endif
 
  private:

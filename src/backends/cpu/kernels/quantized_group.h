@@ -11,7 +11,7 @@
 
 namespace infini::cpu {
 
-enum class FactorRange : std::uint8_t { kBelow16, kBelow128, kSigned, kUnsigned };
+enum class FactorRange : std::uint8_t { kBelow16, kUpTo64, kSigned, kUnsigned };
 
 // Formats that agree in this share their kernels for many rows.
 template <Index kWidth, bool kOffsets, FactorRange kRange>
@@ -31,13 +31,13 @@ class PackedGroup {
 
  public:
   static constexpr int kZero = kIsWide           ? (kIsUnsigned ? 128 : 0)
-                               : kCode.IsTable() ? 12
+                               : kCode.IsTable() ? 32
                                                  : kCode.zero;
   using Kind = Arithmetic<std::min<Index>(kLayout.format().terms[kScale].columns, kGroupSize),
                           kLayout.Has(kOffset) || kLayout.Has(kZeroPoint),
                           kIsUnsigned                           ? FactorRange::kUnsigned
                           : kIsWide                             ? FactorRange::kSigned
-                          : (kCode.bits > 4 || kCode.IsTable()) ? FactorRange::kBelow128
+                          : (kCode.bits > 4 || kCode.IsTable()) ? FactorRange::kUpTo64
                                                                 : FactorRange::kBelow16>;
   // On average.
   static constexpr Index kBytes = kLayout.Bytes(256) * Kind::kColumns / 256;

@@ -34,7 +34,7 @@ INFINI_INLINE BitVec LoadBytes(const char* from) {
 #endif
 }
 
-// `table` has 16 bytes, and each index is below that.
+// `table` has 16 bytes. An index past them gives any value.
 INFINI_INLINE ByteVec LookUp(const void* table, ByteVec indices) {
 #if defined(__AVX512F__)
   return std::bit_cast<ByteVec>(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(LoadAs<__m128i>(table)),
@@ -46,7 +46,7 @@ INFINI_INLINE ByteVec LookUp(const void* table, ByteVec indices) {
   return vqtbl1q_u8(LoadAs<ByteVec>(table), indices);
 #else
   for (Index i = 0; i < 4 * kLanes; ++i) {
-    indices[i] = static_cast<const std::uint8_t*>(table)[indices[i]];
+    indices[i] = static_cast<const std::uint8_t*>(table)[indices[i] % 16];
   }
   return indices;
 #endif

@@ -14,8 +14,9 @@
 namespace infini::cpu {
 namespace {
 
-// This much of the input stays in the level-2 cache while the weights pass.
-constexpr Index kBandBytes = Index{512} << 10;
+// This much of the input stays in a cache while the weights pass. Vectors take it slowly enough for
+// the last one.
+constexpr Index kBandBytes = (amx::kIsPresent ? Index{512} : 4096) << 10;
 
 template <typename Input>
 struct Tiling {
@@ -52,7 +53,7 @@ template <typename Group>
 Tiling<InputOf<typename Group::Kind>> TilingFor(Index rows) {
   using Kind = typename Group::Kind;
   // Up to here, unpacking again for each tile costs less than storing what is unpacked.
-  constexpr Index kFew = amx::kIsPresent ? amx::kMostRows / 2 : 16;
+  constexpr Index kFew = 8;
   if (rows == 1) return kTiling<DirectTiles<Group, DotStep<Kind, 1>>>;
   if (rows > kFew) return TilingForMany<Kind>(rows);
 #ifdef __ARM_FEATURE_MATMUL_INT8
@@ -130,7 +131,7 @@ struct Product {
 
   static ProductSteps Steps(const Tensor& input) {
     return {.row_bytes = GroupCount(input) * kGroupsPer32 * Index{sizeof(Input)},
-            .band_bytes = kBandBytes,
+            .band_bytes = std::min(kBandBytes, Index{1} << 20),
             .round =
                 [](const Tensor& rows, Index row, char* to) {
                   RoundTile(rows, row, 1, Group::kZero, reinterpret_cast<Input*>(to));

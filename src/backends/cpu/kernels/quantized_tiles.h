@@ -52,7 +52,8 @@ struct DotStep {
       for (int row = 0; row < kRows; ++row) {
         const IntVec input = IntVec{} + LoadAs<std::int32_t>(&inputs[row].values[Index{4} * quad]);
         INFINI_UNROLL
-        for (int s = 0; s < kStrips; ++s) dots[s * kRows + row].Add(factors[s], input);
+        for (int s = 0; s < kStrips; ++s)
+          dots[s * kRows + row].Add(factors[s], input, quad, Kind::kColumns / 4);
       }
     }
     INFINI_UNROLL
@@ -62,8 +63,7 @@ struct DotStep {
       INFINI_UNROLL
       for (int row = 0; row < kRows; ++row) {
         const int i = s * kRows + row;
-        sums[i] = AddGroup<Kind>(sums[i], dots[i].End(inputs[row].start), scales, offsets,
-                                 InEveryLane(inputs[row]));
+        sums[i] = AddGroup<Kind>(sums[i], dots[i].End(), scales, offsets, InEveryLane(inputs[row]));
       }
     }
   }
@@ -198,6 +198,10 @@ struct UnpackedTiles : Step {
     for (int i = 0; i < kStrips * kRows; ++i) sums[i] = Vec{};
     for (Index g = 0; g < groups; ++g, inputs += kRows, ++weights, ahead += advance) {
       for (Index line = 0; line < advance; line += kCacheLine) Prefetch(packed, ahead + line);
+      INFINI_UNROLL
+      for (Index line = 0; line < kRows * Index{sizeof(Input)}; line += kCacheLine) {
+        Prefetch<Cache::kLevel1>(inputs, 8 * sizeof(Input) * kRows + line);
+      }
       Step::Add(inputs, [&](int s) -> const Group& { return weights[s * groups]; }, sums);
     }
     INFINI_UNROLL
