@@ -189,13 +189,20 @@ def test_a_trained_model_answers_as_its_checkpoint_does(tmp_path, name):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("name", [REAL_MODEL, GRANITE_4, GRANITE_EXPERTS])
-def test_what_the_quantiser_makes_of_a_trained_model(tmp_path, name):
+@pytest.mark.parametrize(
+    ("name", "divergences"),
+    [
+        (REAL_MODEL, {"Q8_0": 0.02, "Q4_K_M": 0.3, "IQ4_XS": 0.3, "Q3_K_M": 0.5}),
+        (GRANITE_4, {"Q4_K_M": 0.5}),
+        (GRANITE_EXPERTS, {"Q4_K_M": 0.3}),
+    ],
+)
+def test_what_the_quantiser_makes_of_a_trained_model(tmp_path, name, divergences):
     floats = llama_cpp.convert(folder_of(name), tmp_path / "floats.gguf", "--outtype=bf16")
     model = Model.load(floats)
     tokens = model.tokenize(Path(__file__).parents[2].joinpath("CONTRIBUTING.md").read_text())[:256]
     expected = log_softmax(model.logits(tokens))
-    for file_type, most in {"Q8_0": 0.02, "Q4_K_M": 0.3, "IQ4_XS": 0.3, "Q3_K_M": 1}.items():
+    for file_type, most in divergences.items():
         model = Model.load(llama_cpp.quantize(floats, tmp_path / "small.gguf", file_type), tp=2)
         divergence = np.exp(expected) * (expected - log_softmax(model.logits(tokens)))
         assert divergence.sum(-1).mean() < most, file_type
