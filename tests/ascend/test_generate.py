@@ -131,3 +131,18 @@ def test_no_attention_or_product_is_composed(standin, tmp_path, name, sizes):
     assert errors[0] < 2 * errors[1]
     # The composed recurrent operators cannot be captured.
     assert (change["aclmdlRIExecuteAsync"] > 0) == ("GatedDeltaRule" not in slots)
+
+
+@pytest.mark.parametrize("quantize", ["int8", "int4"])
+def test_a_quantised_model_unpacks_its_weights_in_a_graph(standin, tmp_path, quantize):
+    folder, texts = save_bf16_model(tmp_path), [random_tokens(20)]
+    model = Model.load(folder, "ascend", quantize=quantize)
+    with standin.counting() as change:
+        [actual] = decode_logits(model, texts, 5)
+    [wide] = decode_logits(Model.load(folder, "ascend", 1, "float32", quantize=quantize), texts, 5)
+    exact, rounded = (
+        decode_logits(Model.load(folder, "cpu", 1, dtype), texts, 5)[0]
+        for dtype in ("float32", "bfloat16")
+    )
+    assert np.linalg.norm(actual - wide) < 3 * np.linalg.norm(rounded - exact)
+    assert change["aclrtlaunch_infini_unpack_weights"] > 0 < change["aclmdlRIExecuteAsync"]
