@@ -310,7 +310,8 @@ void Compare(const std::string& name, const Collective& collective, const Rank& 
 
 // NOLINTNEXTLINE(bugprone-exception-escape): the message of an unknown name will do.
 int main(int argc, char** argv) {
-  MPI_Init(&argc, &argv);
+  // It starts MPI, and so can finalise it in a way that does not hang under MPICH.
+  Check(infinicclInit(&argc, &argv));
   Rank rank{};
   MPI_Comm_rank(MPI_COMM_WORLD, &rank.rank);
   MPI_Comm_size(MPI_COMM_WORLD, &rank.ranks);
@@ -329,5 +330,5 @@ int main(int argc, char** argv) {
             rank, std::stol(argument.substr(name.size() + 1)), on_threads);
   }
   Check(infinicclCommDestroy(rank.comm));
-  MPI_Finalize();
+  Check(infinicclFinalize());
 }
