@@ -10,7 +10,7 @@ _INTERRUPTED = 128 + signal.SIGINT
 
 
 def _end_interrupted() -> int:
-    """Once MPICH's launcher has passed Ctrl-C on, it may take any status for 0, but for this one."""
+    """Once MPICH's launcher has passed Ctrl-C on, it may report 0 unless it is told this."""
     if "PMI_FD" in os.environ and "MPI_LOCALNRANKS" in os.environ:
         with contextlib.suppress(OSError):
             os.write(int(os.environ["PMI_FD"]), b"cmd=abort exitcode=%d\n" % _INTERRUPTED)

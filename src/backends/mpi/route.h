@@ -11,7 +11,7 @@ namespace infini::mpi {
 inline constexpr std::size_t kHeaderBytes = 64;
 
 struct Route {
-  Route(const ccl::Signature& signature, int ranks);
+  Route(const ccl::Signature& signature, int rank_count);
 
   // Whether `size` bytes from each rank go through log n relays, and not straight to each taker.
   // They are `dealt` if each taker gets other ones.
