@@ -37,6 +37,7 @@ ANY_LENGTH = {
     ("select_columns", "input"),
     ("moe_wna16_gemm", "sorted_token_ids"),
     ("moe_wna16_gemm", "expert_ids"),
+    ("select_columns", "input"),
 }
 
 every_operator = pytest.mark.parametrize("operator", PLAIN_CALLS)

@@ -85,6 +85,14 @@ struct Ascending {
   at::DimVector reversed;
 };
 
+// PyTorch 2.11 cannot flip the wider unsigned types.
+at::Tensor Flipped(const at::Tensor& x, at::IntArrayRef axes) {
+  if (!c10::isBarebonesUnsignedType(x.scalar_type())) return x.flip(axes);
+  const auto size = x.element_size();
+  const at::ScalarType bits = size == 2 ? at::kShort : size == 4 ? at::kInt : at::kLong;
+  return x.view(bits).flip(axes).view(x.scalar_type());
+}
+
 Ascending AscendingView(const rt::TensorView& view) {
   Ascending result;
   const at::DimVector sizes(view.shape().begin(), view.shape().end());
@@ -160,13 +168,13 @@ at::Device ToAten(const rt::Device& device) {
 
 at::Tensor ToAten(const rt::TensorView& tensor) {
   const Ascending view = AscendingView(tensor);
-  return view.reversed.empty() ? view.tensor : view.tensor.flip(view.reversed);
+  return view.reversed.empty() ? view.tensor : Flipped(view.tensor, view.reversed);
 }
 
 void Store(const rt::TensorView& out, const at::Tensor& value) {
   const auto [target, reversed] = AscendingView(out);
   if (!reversed.empty()) {
-    target.copy_(value.expand_as(target).flip(reversed));
+    target.copy_(Flipped(value.expand_as(target), reversed));
   } else if (value.const_data_ptr() != target.const_data_ptr() || value.dtype() != target.dtype() ||
              value.sizes() != target.sizes() || value.strides() != target.strides()) {
     target.copy_(value);

@@ -90,7 +90,7 @@ GPU_INLINE void AddUnit(const PackedRows& p, const char* const (&weights)[kOutpu
 template <int kRows>
 GPU_INLINE float SumOverBlock(const Sums<kRows>& sums) {
   __shared__ float partials[kMostThreads / kGroupLanes][kGroupLanes];
-  const unsigned lane = threadIdx.x % kGroupLanes;
+  const int lane = static_cast<int>(threadIdx.x) % kGroupLanes;
   float own = 0;
 #pragma unroll
   for (int i = 0; i < kRows * kOutputs; ++i) {

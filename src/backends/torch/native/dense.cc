@@ -108,8 +108,20 @@ void Swiglu(const SwigluArgs& args) {
   Write(at::silu(Wide(args.gate)) * Wide(args.input), args.out);
 }
 
-void Cast(const CastArgs& args) { Write(Read(args.input), args.out); }
-void Copy(const CopyArgs& args) { Write(Read(args.src), args.out); }
+// PyTorch 2.11 takes f64 to 16 bits by way of f32. An inexact value goes to the f32 whose last bit
+// is set, so that the two roundings come out as one.
+void Convert(const Tensor& from, const Tensor& to) {
+  const at::Tensor x = Read(from);
+  const bool is_narrow = to.dtype() == DataType::kFloat16 || to.dtype() == DataType::kBFloat16;
+  if (from.dtype() != DataType::kFloat64 || !is_narrow) return Write(x, to);
+  const at::Tensor nearest = x.to(at::kFloat);
+  const at::Tensor bits = nearest.view(at::kInt);
+  const at::Tensor odd = bits.sub(nearest.abs().gt(x.abs()).to(at::kInt)).bitwise_or(1);
+  Write(odd.where(nearest.ne(x).logical_and(nearest.isfinite()), bits).view(at::kFloat), to);
+}
+
+void Cast(const CastArgs& args) { Convert(args.input, args.out); }
+void Copy(const CopyArgs& args) { Convert(args.src, args.out); }
 
 void Cat(const CatArgs& args) {
   Index start = 0;
