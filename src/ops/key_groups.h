@@ -1,4 +1,4 @@
-// What the check and the composed form of `select_key_groups` agree on.
+// What the check and the devices' forms of `select_key_groups` agree on.
 #pragma once
 
 #include <algorithm>

@@ -1,5 +1,10 @@
 """The decoder on GPUs. The tests that need no `standin` also run on real ones."""
 
+import json
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import transformers
@@ -7,6 +12,7 @@ from infini.llm import Model
 from support.batches import Dictated, counts, decode_logits, finish, take_step
 from support.checkpoints import FAMILIES, random_tokens
 from support.device_models import (
+    TRACE,
     assert_a_crowd_is_served,
     assert_family_runs,
     assert_gives_everything_back,
@@ -150,6 +156,21 @@ def test_the_command_runs_in_native_slots(folder, device):
     assert {"PackedLinear", "PagedAttention", "RotateAndCache", "Sample"} < set(slots)
     assert slots.pop("PackWeight") == {7}
     assert slots == {name: {0} for name in slots}
+
+
+def test_no_kind_of_layer_runs_a_composed_operator(device):
+    code = f"""if True:
+        from infini._cli.selftest_models import CONFIGS, _logits
+        for name in CONFIGS:
+            _logits(name, {device!r}, "float16", None)
+    """
+    environment = os.environ | {"INFINI_OPS_TRACE_CALLS": "1"}
+    process = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, env=environment, check=True
+    )
+    calls = [json.loads(line.removeprefix(TRACE)) for line in set(process.stderr.splitlines())]
+    assert {"GatedDeltaRule", "SelectKeyGroups"} < {call["operator_name"] for call in calls}
+    assert {call["operator_name"] for call in calls if call["implementation"]} == {"PackWeight"}
 
 
 @pytest.mark.parametrize("texts", [1, 3, 9])
