@@ -73,10 +73,14 @@ __global__ void __launch_bounds__(kThreads) GateBySignedRoot(const RootGating p)
 
 void SignedRootGate(const ops::SignedRootGateArgs& args, rt::Launch& launch) {
   const Index width = Extent(args.out, 2);
-  const RootGating p{RowsOf(args.query, launch), RowsOf(args.key, launch),
-                     RowsOf(args.value, launch), RowsOf(args.out, launch),
-                     Count(args.out) / width,    Extent(args.out, 1),
-                     width, 1 / std::sqrt(static_cast<float>(width))};
+  const RootGating p{RowsOf(args.query, launch),
+                     RowsOf(args.key, launch),
+                     RowsOf(args.value, launch),
+                     RowsOf(args.out, launch),
+                     Count(args.out) / width,
+                     Extent(args.out, 1),
+                     width,
+                     1 / std::sqrt(static_cast<float>(width))};
   const Index threads = Min<Index>(RoundUp(width, kGroupLanes), kThreads);
   LaunchKernel(GateBySignedRoot, Grid{BlocksFor(p.rows, 1), threads}, launch, p);
 }

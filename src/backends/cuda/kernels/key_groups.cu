@@ -1,13 +1,12 @@
 // A thread scores one group for one query. One block a query then bisects for the score of its last
 // chosen group, and lists those that reach it, in order.
 
-#include "ops/key_groups.h"
-
 #include "backends/cuda/kernels/ranking.h"
 #include "backends/cuda/kernels/staging.h"
 #include "backends/cuda/kernels/strided.h"
 #include "backends/cuda/registration.h"
 #include "ops/kernel.h"
+#include "ops/key_groups.h"
 
 namespace infini::gpu {
 namespace {
@@ -26,7 +25,8 @@ struct Selection {
   GPU_INLINE Index NumberOf(Index query, Index group) const {
     const Index sequence = Clamp<Index>(sequences.Integer(0, query), 0, last_sequence);
     const Index within = block_groups.Split(group);
-    return Clamp<Index>(table.Integer(sequence, group), 0, last_block) * block_groups.value() + within;
+    return Clamp<Index>(table.Integer(sequence, group), 0, last_block) * block_groups.value() +
+           within;
   }
 
   Rows q;
