@@ -70,7 +70,9 @@ def _rates(subjects: list[Subject], selected: Selected, effort: Effort) -> list[
 
 
 def _settings(results: list[speed.Comparison]) -> None:
-    title = "The peers' settings, and their logits' distance from ours in bf16"
+    title = (
+        "The peers' settings, and their logits' distance from ours in bf16, or for the same file"
+    )
     print(report.table(title, "Model", "Weights", "Work", *(peer.name for peer in PEERS)))
     for result in results:
         cells = (

@@ -120,7 +120,9 @@ def _forms(operator: Operator) -> Iterator[list[Declared]]:
     overloads = [{p.name: _declared(p) for p in each.parameters} for each in operator.overloads]
     longest = [x for x in overloads if not any(x.keys() < other.keys() for other in overloads)]
     for order in overloads:
-        for full in [x for x in longest if order.keys() < x.keys()] or [order]:
+        extended = [x for x in longest if order.keys() < x.keys()]
+        needs_more = all(any(not x[name].default for name in x.keys() - order) for x in extended)
+        for full in [order] * needs_more + extended:
             added = [x._replace(keyword_only=True) for x in full.values() if x.name not in order]
             yield [*(full[name] for name in order), *added]
 

@@ -1,5 +1,6 @@
 """What a config says of quantised weights. All that it can show to be unsupported is refused."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from .settings import Settings
@@ -27,7 +28,8 @@ def scheme_of(config: Settings) -> Scheme | None:
     section = config.section("quantization_config")
     # Early checkpoints of bitsandbytes name no method.
     named = section.with_defaults({"quant_method": "bitsandbytes"})
-    return _READERS[named.choice("quant_method", *_READERS)](section)
+    method: str = named.choice("quant_method", *_READERS)
+    return _READERS[method](section)
 
 
 def _group(section: Settings, key: str, unit: int, default: int = -1) -> frozenset[int]:
@@ -107,7 +109,7 @@ def _fp8(section: Settings) -> Scheme:
     return Scheme("fp8", *_blocks(section, "weight_block_size", _FP8_GROUP_UNIT))
 
 
-_READERS = {
+_READERS: dict[str, Callable[[Settings], Scheme]] = {
     "awq": _awq,
     "gptq": _gptq,
     "compressed-tensors": _compressed_tensors,

@@ -18,7 +18,8 @@ void JoinCodes(const BitVec* quads, BitVec* words) {
   INFINI_UNROLL
   for (const Plane plane : {Plane::Low(kBits), Plane::High(kBits)}) {
     INFINI_UNROLL
-    for (int quad = 0; quad < (plane.bits > 0 ? kQuads : 0); ++quad) {
+    for (int quad = 0; quad < kQuads; ++quad) {
+      if (plane.bits == 0) continue;
       joined[plane.WordOf(quad)] |= ((quads[quad] >> plane.first) & LowBitsOfBytes(plane.bits))
                                     << plane.ShiftOf(quad);
     }
