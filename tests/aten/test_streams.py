@@ -3,7 +3,9 @@
 import infini.ops
 import pytest
 import torch
-from support.platforms import TORCH_DEVICE_TYPES
+from support import missing
+from support.coverage import ATEN_SLOT
+from support.platforms import TORCH_DEVICE_TYPES, aten_platforms
 
 
 @pytest.fixture
@@ -23,6 +25,13 @@ def last_device(device, vendor):
     return torch.device(TORCH_DEVICE_TYPES[device], vendor.device_count() - 1)
 
 
+@pytest.fixture(params=[0, ATEN_SLOT])
+def slot(request, device, vendor):
+    if request.param == ATEN_SLOT and device not in aten_platforms():
+        missing(f"needs the ATen backend on {device}")
+    return request.param
+
+
 def handle_of(stream):
     return getattr(stream, f"{stream.device.type}_stream")
 
@@ -36,7 +45,6 @@ def delay(stream, vendor):
 
 
 @pytest.mark.parametrize("null", [False, True])
-@pytest.mark.parametrize("slot", [0, 8])
 def test_a_call_waits_its_turn_on_the_callers_stream(vendor, last_device, null, slot):
     stream = vendor.default_stream(last_device) if null else vendor.Stream(last_device)
     handle = 0 if null else handle_of(stream)
@@ -58,7 +66,6 @@ def test_a_call_waits_its_turn_on_the_callers_stream(vendor, last_device, null, 
     assert out.tolist() == [1, 4]
 
 
-@pytest.mark.parametrize("slot", [0, 8])
 def test_an_omitted_stream_is_pytorchs_current_one(vendor, last_device, slot):
     x, out = (torch.zeros(2, device=last_device) for _ in range(2))
     infini.ops.mul(x, x, out, implementation_index=slot)

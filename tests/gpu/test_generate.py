@@ -113,6 +113,7 @@ def test_batches_are_padded_to_the_size_of_a_graph(standin, folder, device, runt
 
 
 def test_two_pipeline_stages(folder, device):
+    devices_of(device, 2)
     assert_stages_run(folder, device)
 
 

@@ -1,6 +1,5 @@
 """Formats that come quantised keep their values, bit for bit, in either layout."""
 
-import gguf
 import numpy as np
 import pytest
 from infini import ops
@@ -10,9 +9,9 @@ from support.expectations import EPSILON, Near, sum_error
 from support.imported import (
     GGUF_FORMATS,
     IMPORTED_FORMATS,
+    block_size,
     dequantized_blocks,
     fp8_values,
-    gguf_type,
     pack,
     random_source,
 )
@@ -80,7 +79,7 @@ def test_a_row_s_bits_depend_on_no_other_row_and_are_an_expert_s(format):
 
 @pytest.mark.parametrize("format", GGUF_FORMATS)
 def test_a_weight_takes_the_bytes_that_it_has_in_a_file(format):
-    width, size = gguf.GGML_QUANT_SIZES[gguf_type(format)]
+    width, size = block_size(format)
     assert np.prod(ops.packed_shape(32, 512, format)) == 32 * 512 // width * size
 
 

@@ -86,7 +86,7 @@ def assert_family_runs(folder, family, device):
 
 
 def assert_stages_run(folder, device):
-    """Two stages of one device, through enough decode steps that any graph is replayed."""
+    """Two stages with a device each, through enough decode steps that any graph is replayed."""
     texts = [random_tokens(70), random_tokens(9)]
 
     def logits_of(model):

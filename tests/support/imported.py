@@ -1,10 +1,12 @@
 """Random weights in the formats that come quantised, with what other libraries make of them."""
 
-import gguf
+import importlib.util
+
 import numpy as np
 import torch
 from infini import ops
 
+from support import missing
 from support.dtypes import rounded
 from support.tensors import Tensor, Upload
 
@@ -22,18 +24,30 @@ CODE_FORMATS = {
 IMPORTED_FORMATS = (*GGUF_FORMATS, *CODE_FORMATS)
 
 
-def gguf_type(format):
-    return gguf.GGMLQuantizationType[format.upper()]
+def _gguf():
+    """A GPU machine seldom has it, and only the GGUF formats need it."""
+    if importlib.util.find_spec("gguf") is None:
+        missing("needs the Python package gguf")
+    return importlib.import_module("gguf")
+
+
+def _gguf_type(format):
+    return _gguf().GGMLQuantizationType[format.upper()]
+
+
+def block_size(format):
+    """In columns, and in bytes."""
+    return _gguf().GGML_QUANT_SIZES[_gguf_type(format)]
 
 
 def dequantized_blocks(blocks, format):
     with np.errstate(all="ignore"):
-        return gguf.quants.dequantize(blocks, gguf_type(format))
+        return _gguf().quants.dequantize(blocks, _gguf_type(format))
 
 
 def random_blocks(rng, rows, columns, format, largest=np.inf):
     """Any bytes whose values are finite, and no larger."""
-    width, size = gguf.GGML_QUANT_SIZES[gguf_type(format)]
+    width, size = block_size(format)
     count = -(-columns // width)
     blocks = np.zeros((rows * count, size), np.uint8)
     unfit = np.ones(len(blocks), bool)

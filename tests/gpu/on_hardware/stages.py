@@ -1,6 +1,5 @@
 """What each stage runs. The jobs of a round run at once; a timing has the GPU to itself."""
 
-import importlib.util
 import os
 import sys
 from pathlib import Path
@@ -27,15 +26,10 @@ write(LLAMA_3B | (tiny if sys.argv[2] == "cpu" else {}), pathlib.Path(sys.argv[1
 """
 
 
-def _can_run(test):
-    """The references for imported formats come from a package that few machines have."""
-    return importlib.util.find_spec("gguf") or "support.imported" not in test.read_text()
-
-
 def _tests(*patterns):
     found = [sorted(ROOT.glob(f"tests/{pattern}")) for pattern in patterns]
     assert all(found), patterns
-    return [path.relative_to(ROOT) for paths in found for path in paths if _can_run(path)]
+    return [path.relative_to(ROOT) for paths in found for path in paths]
 
 
 class Stages:
