@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 import torch
 from infini.llm import Model
+from support import gguf_files, schemes
+from support.adapters import save_adapter
 from support.batches import Watched, counts, decode_logits, take_step
 from support.checkpoints import random_tokens, save_endless_model, save_family, save_llama
 from support.families import MODELS, OF_EACH_LAYER
@@ -53,6 +55,37 @@ def test_each_kind_of_layer(tmp_path, name):
         config = config | {"num_hidden_layers": 6, "layer_types": config["layer_types"][:2] * 3}
     save_family(tmp_path, family, torch.bfloat16, **config)
     assert_same_logits(tmp_path, 3 if config.get("num_hidden_layers", 2) > 2 else 2)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:peft")
+@pytest.mark.parametrize(
+    ("targets", "options"),
+    [
+        ("all-linear", {"tp": 2}),
+        (["embed_tokens"], {}),
+        (["embed_tokens", "lm_head"], {"quantize": "int4"}),
+    ],
+)
+def test_an_adapter_of_a_tied_model(tmp_path, targets, options):
+    base = save_family(tmp_path, "llama", tie_word_embeddings=True)
+    save_adapter(tmp_path / "lora", base, targets)
+    assert_same_logits(tmp_path, 2, adapter=tmp_path / "lora", **options)
+
+
+def test_a_checkpoint_whose_channels_are_reordered(tmp_path):
+    schemes.save_quantized(tmp_path, schemes.gptq(reordered=True))
+    assert_same_logits(tmp_path, 2, tp=2)
+
+
+@pytest.mark.parametrize("options", [{}, {"tp": 2}])
+def test_a_gguf_file_with_a_quantised_tied_embedding(tmp_path, options):
+    _, tensors = gguf_files.small_llama()
+    tensors |= {name.replace("blk.0", "blk.1"): each[::-1].copy() for name, each in tensors.items()}
+    for name, each in tensors.items():
+        if each.ndim == 2:
+            tensors[name] = gguf_files.quantized(each, gguf_files.Type.Q4_0)
+    keys = {"llama.block_count": 2, "llama.context_length": 400}
+    assert_same_logits(gguf_files.save_small(tmp_path / "a.gguf", keys, tensors), 2, **options)
 
 
 def test_stages_hold_each_weight_once(tmp_path):
