@@ -17,6 +17,7 @@ import pytest
 def hub(checkpoint, tmp_path, start):
     # By a file's name: the status that replaces its answer, and the size that replaces its own.
     requests, config, statuses, sizes = [], {}, {}, {}
+    further = {}  # Files besides the checkpoint's.
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
@@ -26,8 +27,8 @@ def hub(checkpoint, tmp_path, start):
                 self.send_error(status)
                 return b""
             known = self.path.startswith(("/me/small/resolve/", "/me/mirrored/resolve/"))
-            found = known and path.is_file()
-            content = path.read_bytes() if found else b""
+            found = known and (path.name in further or path.is_file())
+            content = (further.get(path.name) or path.read_bytes()) if found else b""
             if path.name == "config.json" and found:
                 content = json.dumps(json.loads(content) | config).encode()
             self.send_response(200 if found else 404)
@@ -64,7 +65,12 @@ def hub(checkpoint, tmp_path, start):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield SimpleNamespace(
-            generate=generate, requests=requests, config=config, statuses=statuses, sizes=sizes
+            generate=generate,
+            requests=requests,
+            config=config,
+            statuses=statuses,
+            sizes=sizes,
+            further=further,
         )
         server.shutdown()
 
@@ -111,6 +117,13 @@ def test_trying_again_does_not_skip_a_file_that_fails(hub, name):
         status, _, err = hub.generate("me/small")
         assert status == 1
         assert f"cannot download {name}" in err
+
+
+def test_weights_beside_an_adapter_are_not_its_base(hub):
+    described = {"peft_type": "LORA", "base_model_name_or_path": "me/base"}
+    hub.further["adapter_config.json"] = json.dumps(described).encode()
+    hub.further["adapter_model.safetensors"] = b"0"
+    assert "model me/base is not a folder, and was not found" in hub.generate("me/small")[2]
 
 
 def test_a_download_shows_progress_and_is_not_repeated(hub, tmp_path):

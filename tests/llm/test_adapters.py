@@ -34,6 +34,8 @@ ENDS = ["embed_tokens", "lm_head", "v_proj"]
         ("llama", {"tie_word_embeddings": True}, {"targets": ["embed_tokens"]}),
         ("qwen2", {}, {"use_rslora": True, "rank_pattern": {"k_proj": 2}}),
         ("qwen3", {}, {"alpha_pattern": {"1.mlp.up_proj": 30, r"^model.layers.0.*": 2}}),
+        ("llama", {}, {"init_lora_weights": "nora"}),
+        ("llama", {}, {"init_lora_weights": "mica"}),
         ("phi3", None, {}),
         ("qwen3_5", None, {}),
         ("gemma4 shared", None, {}),
@@ -106,6 +108,9 @@ def test_an_adapter_may_be_the_model(tmp_path):
     assert model.tokenize("hi") == tokenizer.encode("hi").ids
     with pytest.raises(ValueError, match="is an adapter itself"):
         Model.load(lora, adapter=lora)
+    # Trainers leave the base's config beside an adapter, without its weights.
+    shutil.copy(base / "config.json", lora)
+    assert_matches(Model.load(lora), adapted)
     shutil.copytree(base, lora, dirs_exist_ok=True)
     shutil.rmtree(base)
     assert_matches(Model.load(lora), adapted)
@@ -116,6 +121,7 @@ def test_an_adapter_may_be_the_model(tmp_path):
     [
         {"peft_type": "IA3"},
         {"use_dora": True},
+        {"kasa_config": {"beta": 1e-4}},
         {"bias": "all"},
         {"modules_to_save": ["lm_head"]},
         {"init_lora_weights": "pissa"},

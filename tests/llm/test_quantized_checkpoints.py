@@ -74,6 +74,24 @@ def test_experts_and_fused_or_transposed_matrices(tmp_path, model, name):
     )
 
 
+@pytest.mark.parametrize("bits", [4, 8])
+def test_both_labels_of_gptq_give_the_same_weights(tmp_path, bits):
+    def logits(label):
+        torch.manual_seed(0)
+        save_quantized(tmp_path / label, schemes.gptq(bits, label=label))
+        return Model.load(tmp_path / label, tp=2).logits(TOKENS)
+
+    np.testing.assert_array_equal(logits("gptq"), logits("gptq_v2"))
+
+
+def test_the_early_key_of_compressed_tensors(tmp_path):
+    save_quantized(tmp_path, SCHEMES["w8a8"])
+    expected = Model.load(tmp_path).logits(TOKENS)
+    described = SCHEMES["w8a8"][0] | {"quantization_status": "frozen"}
+    edit_json(tmp_path / "config.json", quantization_config=None, compression_config=described)
+    np.testing.assert_array_equal(Model.load(tmp_path).logits(TOKENS), expected)
+
+
 def test_a_quantised_embedding_head_and_router(tmp_path):
     family, config = MODELS["mixtral"]
     twin = save_quantized(tmp_path, SCHEMES["fp8 channel"], family, floats=(), **config)
@@ -151,6 +169,7 @@ def test_another_scheme_is_refused_before_any_weight_is_needed(tmp_path, describ
     [
         ("scales", lambda _: None, "qweight is quantised, but has no scales"),
         ("scales", lambda x: torch.cat([x] * 3), "scales must have a scale for each group"),
+        ("scales", lambda x: x[0, 0], r"scales must have shape \[1, 384\]"),
         ("qzeros", lambda x: x[:1], r"qzeros must have shape \[2, 48\]"),
         ("qweight", lambda x: x[1:], r"qweight must have shape \[32, 384\]"),
         ("g_idx", lambda x: x * 9, "g_idx must give each group 128 columns"),

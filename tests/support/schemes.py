@@ -54,17 +54,18 @@ def awq(group=128):
 
 
 def gptq(bits=4, group=128, *, reordered=False, symmetric=False, label="gptq"):
-    middle = 2 ** (bits - 1)
+    """Its zero points are lowered as GPTQModel does it: whole words, which may borrow."""
+    middle, ones = 2 ** (bits - 1), {4: 0x11111111, 8: 0x01010101}[bits]
 
     def matrix(rows, columns):
         size = columns if group == -1 else group
         codes = torch.randint(-middle, middle, (rows, columns), dtype=torch.int8)
         scales = _scales((rows, columns // size), middle * 0.7)
-        zeros = torch.randint(1 - middle, middle, scales.shape, dtype=torch.int8) * (not symmetric)
+        zeros = torch.randint(-middle, middle, scales.shape, dtype=torch.int8) * (not symmetric)
         groups = ((torch.randperm if reordered else torch.arange)(columns) // size).int()
         stored = {
             "qweight": pack_to_int32(codes.T, bits, packed_dim=0),
-            "qzeros": pack_to_int32(zeros.T - int(label == "gptq"), bits),
+            "qzeros": pack_to_int32(zeros.T, bits) - ones * (label == "gptq"),
             "scales": scales.T,
             "g_idx": groups,
         }

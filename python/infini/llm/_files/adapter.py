@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from .._specs.parts import Weight
 from .._specs.stack import Stack
-from .checkpoint import BESIDE_TEXT, Names, part_of
+from .checkpoint import BESIDE_TEXT, Names, has_weights, part_of
 from .locating import locate
 from .settings import Settings
-from .source import CONFIG, Files
+from .source import Files
 from .stored import LowRank, StoredTensor
 from .tensor_files import Entry, entries_of
 
@@ -22,9 +22,10 @@ _OFF = (
     *("use_dora", "use_qalora", "use_bdlora", "lora_bias", "fan_in_fan_out", "modules_to_save"),
     *("layer_replication", "target_parameters", "trainable_token_indices", "arrow_config"),
     *("alora_invocation_tokens", "ensure_weight_tying"),
+    *("kasa_config", "monteclora_config", "velora_config"),
 )
 # The others also change the base model's weights.
-_INITIALIZATIONS = (True, False, "gaussian", "eva", "orthogonal")
+_INITIALIZATIONS = (True, False, "gaussian", "eva", "orthogonal", "mica", "nora")
 
 
 class Adapter:
@@ -135,4 +136,5 @@ def locate_with_adapter(
     if adapter is not None:
         raise ValueError(f"adapter needs a base model, but model {files.name} is an adapter itself")
     own = Adapter(files)
-    return files if files.find(CONFIG) else locate(own.base), own
+    # As in Transformers, weights beside one on the hub are not its base: it may be merged in them.
+    return files if not files.are_remote and has_weights(files) else locate(own.base), own

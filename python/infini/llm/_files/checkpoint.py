@@ -34,6 +34,10 @@ class OtherTensorsError(ValueError):
     """The files are sound, but do not hold the config's model."""
 
 
+def has_weights(files: Files) -> bool:
+    return any(files.size(name) is not None for name in (_SINGLE, _SINGLE + _INDEX))
+
+
 def weight_files(files: Files, config: Settings) -> list[str]:
     """Their names. Only an index is fetched for that."""
     candidates = [_SINGLE, _SINGLE + _INDEX]

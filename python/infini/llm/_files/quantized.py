@@ -114,6 +114,8 @@ class Matrix:
         (rows, columns), scheme = self._shape, self._scheme
         entry = self._beside(codes, "scales")
         scales = self._scales(entry, is_transposed=True)
+        groups = _ceil(columns, scales.columns.run)
+        entry.require_shape((groups, rows))
         if scheme.method == "awq":
             bits, width = self._bits(codes, lambda _: (columns, _ceil(rows, 8))), _ceil(rows, 8) * 8
             outputs = Axis(1, order=_awq_places(rows))
@@ -126,12 +128,13 @@ class Matrix:
             self._lookup("bias")  # Early quantisers give every matrix one, of zeros.
         points = self._beside(codes, "qzeros")
         points.require_dtype("I32")
-        points.require_shape((entry.shape[0], width * bits // 32))
-        groups = Axis(width, scales.columns.run)
-        zeros = _array(points, _CODES[bits], outputs, groups, scheme.zero_bias)
-        return self._integers(
-            bits, values, scales, None if scheme.is_symmetric and bits == 4 else zeros
-        )
+        points.require_shape((groups, width * bits // 32))
+        if scheme.is_symmetric and bits == 4:
+            return self._integers(bits, values, scales, None)
+        zeros = _array(points, _CODES[bits], outputs, Axis(width, scales.columns.run))
+        if scheme.lowers_zeros:
+            zeros = _raised(zeros, points, bits)
+        return self._integers(bits, values, scales, zeros)
 
     def _by_outputs(self, codes: Entry) -> StoredTensor:
         """The words of compressed-tensors."""
@@ -178,6 +181,15 @@ class Matrix:
         values = _array(blocks, "uint4", Axis(32 * groups), Axis(1))
         scales = _array(entry, "exponent", Axis(groups), Axis(1, 32))
         return StoredTensor(self._shape, values, "mxfp4", block_columns=32, scales=scales)
+
+
+def _raised(zeros: StoredArray, entry: Entry, bits: int) -> StoredArray:
+    """GPTQModel lowers them a word at a time, so a zero point of 0 borrows from the next."""
+    words = np.fromfile(entry.path, "<u4", entry.size // 4, offset=entry.offset)
+    ones = np.uint32(0xFFFFFFFF // (2**bits - 1))
+    raised = words + ones
+    carries = (raised ^ words ^ ones) & ones
+    return zeros._replace(data=raised.tobytes()) if carries.any() else zeros._replace(bias=1)
 
 
 def _sorted_by_group(tensor: StoredTensor, entry: Entry) -> StoredTensor:

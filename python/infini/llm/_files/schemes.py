@@ -7,6 +7,7 @@ from .settings import Settings
 
 _GROUP_UNIT = 32
 _FP8_GROUP_UNIT = 128
+_LAYOUTS = ("pack-quantized", "int-quantized", "float-quantized", "naive-quantized")
 
 
 class Scheme(NamedTuple):
@@ -14,8 +15,8 @@ class Scheme(NamedTuple):
     # Of rows and of columns: how many may share a scale, besides one and all.
     row_runs: frozenset[int] = frozenset()
     column_runs: frozenset[int] = frozenset()
-    # What GPTQ's stored zero points lack.
-    zero_bias: int = 0
+    # Whether each zero point is stored less 1.
+    lowers_zeros: bool = False
     # Whether every 4-bit zero point is 8, whatever is stored.
     is_symmetric: bool = False
 
@@ -24,7 +25,9 @@ def scheme_of(config: Settings) -> Scheme | None:
     if config.get("quantization"):
         raise NotImplementedError(f"{config.origin}: quantization, as MLX has it, is not supported")
     if not config.get("quantization_config"):
-        return None
+        # Early checkpoints of compressed-tensors have this key instead.
+        early = config.section("compression_config")
+        return _compressed_tensors(early) if early.get("format") in _LAYOUTS else None
     section = config.section("quantization_config")
     # Early checkpoints of bitsandbytes name no method.
     named = section.with_defaults({"quant_method": "bitsandbytes"})
@@ -78,21 +81,20 @@ def _gptq(section: Settings) -> Scheme:
         each.choice("bits", 4, 8)
         runs |= _group(each, "group_size", _GROUP_UNIT, 128 if each is section else -1)
     is_symmetric = all(each.get("sym", each is not section) for each in sections)
-    return Scheme("gptq", frozenset(), runs, int("gptq_v2" not in labels), is_symmetric)
+    return Scheme("gptq", frozenset(), runs, "gptq_v2" not in labels, is_symmetric)
 
 
 def _compressed_tensors(section: Settings) -> Scheme:
-    layouts = ("pack-quantized", "int-quantized", "float-quantized", "naive-quantized")
     section.choice("quantization_status", "compressed", "frozen")
     section.choice("transform_config", None, {})
     section.section("sparsity_config").choice("format", "dense")
     groups = section.section("config_groups")
     if groups.values:
-        section.choice("format", *layouts, "mixed-precision")
+        section.choice("format", *_LAYOUTS, "mixed-precision")
     rows: frozenset[int] = frozenset()
     columns: frozenset[int] = frozenset()
     for group in map(groups.section, groups.values):
-        group.choice("format", *layouts)
+        group.choice("format", *_LAYOUTS)
         weights = group.section("weights")
         is_float = weights.choice("type", "int", "float") == "float"
         weights.choice("num_bits", *((8,) if is_float else (8, 4)))
