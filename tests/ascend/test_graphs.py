@@ -1,5 +1,6 @@
 """Graphs, in which attention is planned afresh for each launch."""
 
+import ctypes
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import infini.ops
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 from support.case import Case
 from support.dtypes import decode
-from support.graphs import assert_replays, capturing
+from support.graphs import GLOBAL_MODE, assert_replays, capturing
 from support.plain_calls import PLAIN_CALLS, plain_call
 from support.runtime_calls import TO_HOST, CallError, Resources, call, result
 from support.standin import NEVER_FAILED
@@ -15,6 +16,7 @@ from support.tensors import Upload
 
 ASCEND = "ascend"
 UNSUPPORTED = 207000
+RELAXED_MODE = 2
 READ_ON_THE_HOST = {
     "flash_attn_varlen_func",
     "flash_attn_with_kvcache",
@@ -37,7 +39,7 @@ def test_a_graph_gives_the_result_of_the_call(operator):
 class Decoding:
     """Two sequences, whose key counts are in pinned memory."""
 
-    def __init__(self, own, kind="plain"):
+    def __init__(self, own, kind="plain", width=3):
         self.own, self.stream = own, own.stream()
         self.case = case = Case("paged_attention", ASCEND, "bfloat16")
         size = 576 if kind == "latent" else 32
@@ -49,7 +51,7 @@ class Decoding:
             "v_cache": values,
             "query_bounds": case.tensor([0, 1, 2], "int32", host=True),
             "key_counts": case.tensor([1, 1], "int32", host=True),
-            "block_table": case.tensor([[4, 0, 2], [1, 5, 3]], "int32"),
+            "block_table": case.tensor(np.tile([[4, 0, 2], [1, 5, 3]], width // 3), "int32"),
             "window": 7 if kind == "window" else None,
             "out": case.output((2, 3, values.shape[3])),
         }
@@ -95,6 +97,13 @@ def test_each_launch_reads_the_key_counts_anew(standin, kind):
             step.counts[:] = -1
             assert (change["synchronizes"], change["aclrtMalloc"]) == (0, 0)
             np.testing.assert_equal(step.result(), step.expected(counts))
+
+
+def test_a_latent_call_with_few_keys_readies_the_capture_of_a_wide_table():
+    with Resources() as own:
+        step = Decoding(own, "latent", width=60)
+        step.launch(step.capture(), [70, 3])
+        np.testing.assert_equal(step.result(), step.expected([70, 3]))
 
 
 def test_a_launch_leaves_the_one_before_it_its_own_lengths():
@@ -177,3 +186,34 @@ def test_a_free_in_another_thread_waits_for_the_capture():
             freeing = other.submit(call, "Free", memory)
             assert not wait([freeing], 0.1).done
         freeing.result()
+
+
+def test_another_thread_can_neither_end_a_capture_nor_spoil_it():
+    with Resources() as own, ThreadPoolExecutor(1) as other:
+        step = Decoding(own)
+        with capturing(step.stream, own) as graphs:
+            step.attend()
+            with pytest.raises(CallError, match="only the thread that began"):
+                other.submit(call, "StreamEndCapture", step.stream, np.zeros(1, np.uintp)).result()
+        runnable = result("GraphInstantiate", graphs[0])
+        own.callback(call, "GraphExecDestroy", runnable)
+        step.launch(runnable, [3, 17])
+        np.testing.assert_equal(step.result(), step.expected([3, 17]))
+
+
+def test_another_thread_can_end_a_relaxed_capture():
+    with Resources() as own, ThreadPoolExecutor(1) as other:
+        stream, graph = own.stream(), ctypes.c_void_p()
+        call("StreamBeginCapture", stream, RELAXED_MODE)
+        other.submit(call, "StreamEndCapture", stream, ctypes.byref(graph)).result()
+        call("GraphDestroy", graph)
+
+
+def test_a_destroyed_stream_takes_its_capture_along(standin):
+    with standin.no_leaks():
+        stream = result("StreamCreate")
+        call("StreamBeginCapture", stream, GLOBAL_MODE)
+        with pytest.raises(CallError, match="being captured"):
+            call("StreamDestroy", stream)
+    with pytest.raises(CallError, match="must be in a capture that StreamBeginCapture began"):
+        call("StreamEndCapture", stream, np.zeros(1, np.uintp))

@@ -35,6 +35,7 @@ constexpr std::chrono::seconds kPatience(5);
 struct Capture {
   int device;
   std::thread::id thread;
+  aclmdlRICaptureMode mode;
   std::shared_ptr<Graph> graph;
 };
 
@@ -134,6 +135,8 @@ void Graph::EndCapture() {
   Renew(renewed_.front());
 }
 
+void Graph::AbandonCapture() { Succeeded(aclmdlRICaptureEnd(captured_, &model_)); }
+
 void Graph::Renew(const Renewed& renewed) const {
   INFINI_ACL(aclmdlRICaptureTaskUpdateBegin, renewals_, renewed.tasks);
   try {
@@ -176,7 +179,7 @@ void BeginCapture(void* stream, aclmdlRICaptureMode mode) {
   const int device = ThreadDevice();
   std::unique_lock lock(graphs.mutex);
   graphs.changed.wait_for(lock, kPatience, [&] { return graphs.device_waits[device] == 0; });
-  graphs.capturing[stream] = {device, std::this_thread::get_id(),
+  graphs.capturing[stream] = {device, std::this_thread::get_id(), mode,
                               std::make_shared<Graph>(stream, mode)};
 }
 
@@ -184,13 +187,30 @@ std::shared_ptr<Graph> EndCapture(void* stream) {
   Graphs& graphs = TheGraphs();
   std::shared_ptr<Graph> graph;
   const std::scoped_lock lock(graphs.mutex);
-  const auto entry = graphs.capturing.extract(stream);
-  if (entry.empty())
+  const auto entry = graphs.capturing.find(stream);
+  if (entry == graphs.capturing.end()) {
     FailValue("stream must be in a capture that StreamBeginCapture began, but is not");
+  }
+  // ACL would refuse too, but it discards the capture whenever it fails to end one.
+  if (entry->second.mode != ACL_MODEL_RI_CAPTURE_MODE_RELAXED &&
+      entry->second.thread != std::this_thread::get_id()) {
+    Fail(Error::Kind::kRuntime, "only the thread that began a capture may end it, unless relaxed");
+  }
+  graph = graphs.capturing.extract(entry).mapped().graph;
   graphs.changed.notify_all();
-  graph = entry.mapped().graph;
   graph->EndCapture();
   return graph;
+}
+
+void AbandonCapture(void* stream) {
+  Graphs& graphs = TheGraphs();
+  std::shared_ptr<Graph> graph;
+  const std::scoped_lock lock(graphs.mutex);
+  const auto entry = graphs.capturing.extract(stream);
+  if (entry.empty()) return;
+  graph = entry.mapped().graph;
+  graphs.changed.notify_all();
+  graph->AbandonCapture();
 }
 
 void SynchronizeBetweenCaptures() {

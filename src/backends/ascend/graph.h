@@ -32,6 +32,7 @@ class Graph {
   // recorded one, while the device runs what comes before it.
   void AddRenewed(Call call);
   void EndCapture();
+  void AbandonCapture();
 
   bool Renews() const { return !renewed_.empty(); }
   // If it renews calls, no earlier launch may be running.
@@ -59,6 +60,8 @@ class Graph {
 Graph* CapturingGraph(void* stream);
 void BeginCapture(void* stream, aclmdlRICaptureMode mode);
 std::shared_ptr<Graph> EndCapture(void* stream);
+// Ends the capture, if there is one, of a stream that is about to be destroyed.
+void AbandonCapture(void* stream);
 // Waits for the current device, which would spoil a capture of another thread's.
 void SynchronizeBetweenCaptures();
 

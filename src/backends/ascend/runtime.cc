@@ -168,7 +168,11 @@ class AscendRuntime final : public rt::vendor::VendorRuntime {
     return stream;
   }
 
-  void DeleteStream(Stream stream) override { INFINI_ACL(aclrtDestroyStream, stream); }
+  void DeleteStream(Stream stream) override {
+    AbandonCapture(stream);
+    INFINI_ACL(aclrtDestroyStream, stream);
+  }
+
   void WaitForStream(Stream stream) override { SynchronizeAndReleaseGraphs(stream); }
 
   void QueueWait(Stream stream, Event event) override {

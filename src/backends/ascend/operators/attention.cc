@@ -108,10 +108,11 @@ bool IsLatent(const PagedArgs& args) {
          Extent(args.k_cache, 3) == kLatent + kRotated;
 }
 
+bool Decodes(const PagedArgs& args) { return args.q.size(0) == args.key_counts.size(0); }
+
 // With one query a sequence, it is in the layout that every release decodes.
 Attention AttentionOf(const PagedArgs& args) {
-  const bool decodes = args.q.size(0) == args.key_counts.size(0);
-  const auto laid_out = [&](const Tensor& x) { return decodes ? rt::Unsqueeze(x, 1) : x; };
+  const auto laid_out = [&](const Tensor& x) { return Decodes(args) ? rt::Unsqueeze(x, 1) : x; };
   return {
       laid_out(args.q), args.k_cache,          HasValuesInKeys(args) ? args.k_cache : args.v_cache,
       args.block_table, laid_out(args.out),    args.scale,
@@ -120,14 +121,15 @@ Attention AttentionOf(const PagedArgs& args) {
 
 // The kernel wants the latent and the rotated parts in caches of their own, and a power of two of
 // heads. So the blocks that the table names are copied, for a few sequences at a time.
-void AttendLatent(Steps& steps, const Attention& whole) {
+// A graph must copy the table's whole width, and so must a call that readies its scratch memory.
+void AttendLatent(Steps& steps, const Attention& whole, bool readies_graph) {
   constexpr Index kMostCopiedTokens = Index{1} << 17;
   const DataType dtype = whole.q.dtype();
   const auto temp = [&](const Integers& shape) { return steps.Temp(Tensor::Shape(shape), dtype); };
   const Tensor table = whole.block_table.value();
   const Index block_size = Extent(whole.k, 1);
   const Index longest = std::clamp<Index>(std::ranges::max(whole.keys), 1, INT32_MAX);
-  const Index width = whole.pinned_keys
+  const Index width = whole.pinned_keys || readies_graph
                           ? Extent(table, 1)
                           : std::min(Extent(table, 1), (longest - 1) / block_size + 1);
   if (width == 0 || std::ranges::min(whole.queries) < 1) throw rt::Declined(kBadLengths);
@@ -193,7 +195,9 @@ void Paged(const PagedArgs& args, Steps& steps) {
     throw rt::Declined(kBadLengths);
   }
   if (CapturingGraph(steps.launch().stream()) != nullptr) a.pinned_keys = args.key_counts;
-  if (IsLatent(args)) return AttendLatent(steps, a);
+  if (IsLatent(args)) {
+    return AttendLatent(steps, a, Decodes(args) && IsPinned(args.key_counts.data()));
+  }
   if (!HasValuesInKeys(args)) return Attend(steps, a);
   const Tensor out = std::exchange(a.out, steps.Temp(a.q.shape(), a.q.dtype()));
   Attend(steps, a);
