@@ -162,8 +162,8 @@ def test_experts_are_one_grouped_product(
     assert counts["aclnnGroupedMatmulV4"] == 1
 
 
-def test_a_seed_draws_the_token_of_the_composed_slot():
-    """Across tiles, with edits and a mask in each. Sums round apart, so a few may differ."""
+def test_a_seed_draws_the_token_of_the_composed_slot(standin):
+    """Across tiles and chunks, each with edits and a mask. Sums round apart, so a few differ."""
     case, rows, vocabulary = Case("sample", ASCEND, "float32"), 45, 9001
     rng = case.rng
     logits = case.input((rows, vocabulary)).values()
@@ -177,6 +177,9 @@ def test_a_seed_draws_the_token_of_the_composed_slot():
         "presence_penalty": [-1.0],
         "mask": mask_of(rng.random((rows, vocabulary)) < 0.8),
     }
+    with standin.counting() as change:
+        case.run({"logits": case.tensor(logits), "tokens": case.output((rows,), "int32")})
+    assert change["aclrtlaunch_infini_draw"] == 4
     results = sample(case, logits, 3, seed=np.arange(rows), **settings)
     ours, composed = results[0], results[7]
     assert (ours["tokens"] == composed["tokens"]).mean() > 0.9
@@ -184,6 +187,8 @@ def test_a_seed_draws_the_token_of_the_composed_slot():
         assert distribution(logits[row], row_of(settings, row), 1e-4)[token] > 0
     np.testing.assert_array_equal(ours["top_tokens"], composed["top_tokens"])
     np.testing.assert_allclose(ours["top_logprobs"], composed["top_logprobs"], 1e-5)
+    logprobs = logits - np.logaddexp.reduce(logits, 1, keepdims=True)
+    np.testing.assert_allclose(ours["logprobs"], logprobs[range(rows), ours["tokens"]], 1e-5)
 
 
 def test_settings_survive_until_their_queued_call_runs(standin):

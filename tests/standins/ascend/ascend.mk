@@ -35,10 +35,10 @@ $(ASCEND)/standin/build.ninja: | $(TORCH_NPU)/torch_npu $(VENV)/.build-group
 ascend-standin: $(ASCEND)/standin/build.ninja
 	cmake --build $(ASCEND)/standin
 
-$(ASCEND)/product/build.ninja: | ascend-standin
+$(ASCEND)/product/build.ninja: tests/standins/ascend/ascend.mk | ascend-standin
 	$(ASCEND_ENV) cmake -S . -B $(@D) -G Ninja -DWITH_ASCEND=ON -DAUTO_DETECT_BACKENDS=ON \
 	  -DWITH_TORCH=OFF -DWITH_OMPI=OFF -DWITH_MPICH=OFF -DSOC_VERSION=Ascend910B4 \
-	  -DCMAKE_CXX_FLAGS_RELEASE=-O1
+	  -DCMAKE_CXX_FLAGS_RELEASE=-O1 -DINFINI_ASCEND_CHUNK_LOGITS=131072
 
 # Only the backend is built. It joins a copy of the libraries that `make build` installed.
 ascend-backend: ascend-standin $(ASCEND)/product/build.ninja
@@ -56,6 +56,7 @@ lint-ascend: $(VENV)/.lint-group build ascend-backend
 	python cmake/run_clang_tidy.py $(ASCEND)/standin
 	python cmake/run_clang_tidy.py $(ASCEND)/product src/backends/ascend
 	@# This test makes the build folders of the stream adapter and of the stand-in for torch_npu.
-	$(MAKE) test-ascend ASCEND_TESTS=tests/ascend/test_aten_adapter.py::test_it_runs_on_the_stand_in
+	$(MAKE) -o build test-ascend \
+	  ASCEND_TESTS=tests/ascend/test_aten_adapter.py::test_it_runs_on_the_stand_in
 	python cmake/run_clang_tidy.py $(ASCEND)/aten/stand-in
 	python cmake/run_clang_tidy.py $(ASCEND)/aten/packages

@@ -55,6 +55,11 @@ target_sources(infini-backend-ascend PRIVATE
   cache.cc custom_kernels.cc experts.cc launch.cc norms.cc sample.cc weights.cc)
 target_include_directories(infini-backend-ascend SYSTEM PRIVATE ${output}/include)
 target_compile_definitions(infini-backend-ascend PRIVATE INFINI_ASCEND_CUSTOM="${compiled_soc}")
+# Tests lower it, so that small calls are sampled in several chunks too.
+if(INFINI_ASCEND_CHUNK_LOGITS)
+  target_compile_definitions(infini-backend-ascend PRIVATE
+    INFINI_ASCEND_CHUNK_LOGITS=${INFINI_ASCEND_CHUNK_LOGITS})
+endif()
 # Whole, because a constructor that nothing refers to registers the device code.
 target_link_libraries(infini-backend-ascend PRIVATE
   -Wl,--whole-archive no_workspace_kernel -Wl,--no-whole-archive

@@ -18,6 +18,11 @@
 #include "backends/ascend/runtime.h"
 #include "ops/sampling_settings.h"
 
+// A logit takes up to 32 bytes of scratch memory.
+#ifndef INFINI_ASCEND_CHUNK_LOGITS
+#define INFINI_ASCEND_CHUNK_LOGITS (1 << 24)
+#endif
+
 namespace infini::ascend {
 namespace {
 
@@ -25,8 +30,8 @@ namespace sampling = ops::sampling;
 using ops::SampleArgs;
 
 constexpr DataType kFloat = DataType::kFloat32;
-// A logit takes up to 32 bytes of scratch memory.
-constexpr Index kChunkLogits = Index{1} << 24;
+constexpr Index kChunkLogits = INFINI_ASCEND_CHUNK_LOGITS;
+constexpr Index kLongestRow = Index{1} << 24;
 
 std::int32_t BitsOf(double value) { return std::bit_cast<std::int32_t>(static_cast<float>(value)); }
 
@@ -172,7 +177,7 @@ const char* Declines(const SampleArgs& args, const rt::Launch& launch) {
       return "takes its settings in CPU tensors";
     }
   }
-  if (Extent(args.logits, 1) > kChunkLogits) return "takes at most 2^24 logits per row";
+  if (Extent(args.logits, 1) > kLongestRow) return "takes at most 2^24 logits per row";
   return Runtime().IsCapturing(launch.stream())
              ? "reads its settings on the host, so it cannot be captured in a graph"
              : nullptr;

@@ -14,7 +14,8 @@ namespace {
 using Args = ops::SelectKeyGroupsArgs;
 
 constexpr int kRun = 8;
-constexpr Index kMostScores = Index{1} << 24;
+// 2^24, unless the build lowers the cap on grids so that small calls repeat the launches too.
+constexpr Index kMostScores = Index{8} * INFINI_GPU_MOST_BLOCKS;
 
 struct Selection {
   // Of the query's sequence, up to and including it.
