@@ -8,6 +8,7 @@
 
 #include "backends/cuda/kernels/pieces.h"
 #include "backends/cuda/kernels/staging.h"
+#include "backends/cuda/upload.h"
 #include "runtime/declined.h"
 
 namespace infini::gpu {
@@ -119,6 +120,8 @@ void AddPieces(const Operands& operands, Index pack_size, rt::Launch& launch,
 // A launch costs more the larger its parameters are, and they end at 4 KiB.
 constexpr int kSmallParcel = 256;
 constexpr int kLargeParcel = 3584;
+// For more, a copy and its event are fewer calls.
+constexpr int kMostInParcels = 2 * kLargeParcel;
 
 template <int kBytes>
 struct Parcel {
@@ -240,7 +243,11 @@ void MoveToDevice(std::initializer_list<std::optional<Tensor>*> tensors, rt::Lau
   }
   if (starts.empty()) return;
   char* memory = launch.Scratch<char>(bytes.size());
-  (bytes.size() <= kSmallParcel ? Send<kSmallParcel> : Send<kLargeParcel>)(bytes, memory, launch);
+  if (bytes.size() <= kSmallParcel) {
+    Send<kSmallParcel>(bytes, memory, launch);
+  } else if (bytes.size() <= kMostInParcels || !TryUpload(bytes, memory, launch)) {
+    Send<kLargeParcel>(bytes, memory, launch);
+  }
   for (const auto& [tensor, start] : starts) {
     *tensor = Tensor(memory + start, tensor->shape(), tensor->dtype(), launch.device());
   }

@@ -18,8 +18,9 @@ Tensor ScratchTensor(const Tensor::Shape& shape, DataType dtype, rt::Launch& lau
 // The tensor itself if it is dense, 16-byte aligned and of that dtype; else such a copy.
 Tensor Dense(const Tensor& tensor, rt::Launch& launch, std::optional<DataType> dtype = {});
 
-// The tensor itself unless it is on the CPU; else a dense copy on the device. The values travel as
-// kernel parameters, so they are read before this returns, and a graph keeps them.
+// The tensor itself unless it is on the CPU; else a dense copy on the device. The values are read
+// before this returns, and a graph keeps them. They travel as kernel parameters, unless they are
+// many and not captured: then they pass through pinned memory, which may have to be allocated.
 Tensor OnDevice(const Tensor& tensor, rt::Launch& launch);
 
 // The same for each that is present, in place. They share their launches.
