@@ -7,8 +7,8 @@ import infini.ops
 import numpy as np
 import pytest
 from support.dtypes import is_float
-from support.plain_calls import PLAIN_CALLS, model_calls
-from support.tensors import Argument, Tensor, Upload, tensors_of
+from support.plain_calls import PLAIN_CALLS, model_calls, plain_call
+from support.tensors import Argument, Tensor, Upload, dense_strides, tensors_of
 
 # Past what a signed and an unsigned count of elements hold.
 FAR = 2**32
@@ -48,15 +48,32 @@ def on_device(arguments):
     }
 
 
+def calls_of(operator, device):
+    calls = model_calls(operator, device)
+    if operator == "expert_linear":
+        # Enough tokens for a GPU to sort them by expert.
+        calls.append(plain_call(operator, device, "float16", (20, 32)))
+    return calls
+
+
+def misaligned_copies(x):
+    """Moved by an element, or by half of a 16-byte vector; or with only its first row aligned."""
+    layouts = [(x.strides, shift) for shift in sorted({1, 8 // x.itemsize})]
+    if len(x.shape) > 1:
+        layouts.append((dense_strides((*x.shape[:-1], x.shape[-1] + 1)), 0))
+    for strides, shift in layouts:
+        moved = Tensor.allocate(x.shape, strides, x.dtype, shift, read=x.read, written=x.written)
+        moved.stored()[...] = x.stored()
+        yield moved
+
+
 @pytest.mark.parametrize("operator", PLAIN_CALLS)
 def test_one_misaligned_argument_among_aligned_ones(device, operator):
-    for case, arguments in model_calls(operator, device):
+    for case, arguments in calls_of(operator, device):
         expected = case.run(arguments)
         for name, x in on_device(arguments).items():
-            roles = {"read": x.read, "written": x.written}
-            moved = Tensor.allocate(x.shape, x.strides, x.dtype, misalignment=1, **roles)
-            moved.stored()[...] = x.stored()
-            assert_alike(case.run(arguments | {name: moved}), expected, arguments)
+            for moved in misaligned_copies(x):
+                assert_alike(case.run(arguments | {name: moved}), expected, arguments)
 
 
 def run_in_sparse_memory(standin, case, arguments, layouts):
@@ -84,7 +101,7 @@ def run_in_sparse_memory(standin, case, arguments, layouts):
 
 @pytest.mark.parametrize("operator", PLAIN_CALLS)
 def test_rows_that_are_far_apart(standin, device, operator):
-    for case, arguments in model_calls(operator, device):
+    for case, arguments in calls_of(operator, device):
         layouts = {
             name: (0, FAR // (x.shape[0] - 1) // 64 * 64 + 64)
             for name, x in on_device(arguments).items()

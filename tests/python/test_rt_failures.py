@@ -1,5 +1,6 @@
 """Each call that the runtime or a model makes of the vendor fails in turn, allocations too."""
 
+import ctypes
 import gc
 
 import numpy as np
@@ -7,6 +8,7 @@ from infini import rt
 from infini.llm import Model
 from support import runtime_calls as calls
 from support.device_models import save_bf16_model
+from support.graphs import capturing
 from support.runtime_calls import CallError, Resources, call, on_device, result
 from support.standin import NEVER_FAILED
 
@@ -53,6 +55,29 @@ def test_in_the_runtime(standin, device):
     # Without peer access a copy goes through the host, and a scope that ends cannot report.
     spared = f"{NEVER_FAILED} EnablePeerAccess GetDevice SetDevice Context"
     standin.fail_each_new_site(use_the_runtime, spared, CallError)
+
+
+def test_in_a_graph(standin, device):
+    def end_any_capture(stream):
+        graph = ctypes.c_void_p()
+        if calls.status("StreamEndCapture", stream, ctypes.byref(graph)) == 0:
+            call("GraphDestroy", graph)
+
+    def replay(failing):
+        with on_device(0), Resources() as own:
+            stream, memory = own.stream(), own.zeros(SIZE)
+            own.callback(end_any_capture, stream)
+            with failing():
+                with capturing(stream, own) as graphs:
+                    call("MemsetAsync", memory, 1, SIZE, stream)
+                runnable = result("GraphInstantiate", graphs[0])
+                own.callback(call, "GraphExecDestroy", runnable)
+                call("GraphLaunch", runnable, stream)
+            call("StreamSynchronize", stream)
+            return calls.download(memory, SIZE)
+
+    spared = f"{NEVER_FAILED} GetDevice SetDevice Context"
+    assert standin.fail_each_new_site(replay, spared, CallError).all()
 
 
 def test_in_the_copies_of_a_tensor(standin, device):

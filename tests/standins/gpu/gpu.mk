@@ -7,8 +7,8 @@ GPU_SDKS := $(EMULATED)/standin/sdk
 VENDOR ?= nvidia
 TESTS ?= tests/gpu
 EMULATED_ENV = LD_LIBRARY_PATH=$(EMULATED)/$(VENDOR)/lib:$(GPU_SDKS)/$(VENDOR)/lib64:$(GPU_SDKS)/$(VENDOR)/lib:$(EMULATED)/standin/lib
-CONFORMANCE := tests/ops $(wildcard tests/python/test_rt*) \
-  tests/cli/test_selftest.py::test_it_passes_and_covers_all_that_the_device_serves
+SELFTEST := tests/cli/test_selftest.py::test_it_passes_and_covers_all_that_the_device_serves
+CONFORMANCE := tests/ops $(wildcard tests/python/test_rt*) $(SELFTEST)
 # What warps of 64 lanes, no tensor cores and another collectives library could break.
 METAX_SAMPLE := $(addprefix tests/gpu/test_,smoke.py row_kernels.py attention_kernels.py \
   selection_kernels.py packed_kernels.py product_paths.py collectives.py)
@@ -51,7 +51,7 @@ test-gpu-emulated: $(VENV)/.test-group build
 	  tests/docs/test_on_devices.py $(CONFORMANCE) $(TWO_PROCESSES)"
 	$(MAKE) gpu-emulated VENDOR=metax TESTS="$(METAX_TESTS) $(TWO_PROCESSES)"
 	for vendor in $(if $(FULL),iluvatar moore hygon); do \
-	  $(MAKE) gpu-emulated VENDOR=$$vendor TESTS=tests/gpu/test_smoke.py || exit; \
+	  $(MAKE) gpu-emulated VENDOR=$$vendor TESTS="tests/gpu/test_smoke.py $(SELFTEST)" || exit; \
 	done
 
 lint-gpu-emulated: $(VENV)/.lint-group gpu-standin

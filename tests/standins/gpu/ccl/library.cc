@@ -137,6 +137,8 @@ void EndGroup() {
   }
 }
 
+void DropGroup() { open_group = {}; }
+
 void Release(void* comm, bool abort) {
   Lock lock(TheLibrary().mutex);
   const ccl::CommPtr state = ccl::FindComm(comm);

@@ -26,6 +26,7 @@ struct Request {
 void Submit(const Request& request);
 void StartGroup();
 void EndGroup();
+void DropGroup();
 void Release(void* comm, bool abort);
 
 }  // namespace standin::nccl
