@@ -77,11 +77,16 @@ def test_the_build_s_packages_must_be_as_new_as_pyproject_says():
 
 @pytest.mark.parametrize(
     ("script", "seconds", "verdict"),
-    [("true", 60, "passed"), ("exit 3", 60, "FAILED"), ("sleep 600; true", 0.1, "TIMED OUT")],
+    [
+        ("true", 60, "passed"),
+        ("exit 5", 60, "collected"),
+        ("exit 3", 60, "FAILED"),
+        ("sleep 600; true", 0.1, "TIMED OUT"),
+    ],
 )
 def test_a_job_reports_how_it_ended(tmp_path, capsys, script, seconds, verdict):
-    job = shell("a job", script, seconds=seconds)
-    assert record_in(tmp_path).run([job]) == [job] * (verdict != "passed")
+    job = shell("a job", script, seconds=seconds, collected_status=5)
+    assert record_in(tmp_path).run([job]) == [job] * verdict.isupper()
     assert f"== a job: {verdict} within" in capsys.readouterr().out
 
 
@@ -89,9 +94,10 @@ def test_stages_keep_their_order_and_each_leaves_the_results_so_far(tmp_path):
     stages = SimpleNamespace(
         build=lambda: [[shell("a", "echo '[7]'; echo said >&2", prints_figures=True)]],
         selftest=lambda: [[shell("b", f"cp -r {tmp_path}/out {tmp_path}/then; exit 1")]],
-        conformance=lambda: [[shell("c", "exit 1", failure="nothing")], [shell("d", "true")]],
+        conformance=lambda: [[shell("c", "exit 1", failure="skips")], [shell("skipped", "true")]],
+        aten=lambda: [[shell("d", "true")]],
     )
-    assert run(record_in(tmp_path), stages, ["conformance", "selftest", "build"]) == ["b"]
+    assert run(record_in(tmp_path), stages, ["aten", "conformance", "selftest", "build"]) == ["b"]
     assert verdicts(tmp_path) == {"a": "passed", "b": "FAILED", "c": "FAILED", "d": "passed"}
     assert sorted(x.name for x in (tmp_path / "then").iterdir()) == ["figures.json", "logs.tar.gz"]
     early = json.loads((tmp_path / "then/figures.json").read_text())
@@ -128,3 +134,9 @@ def test_every_file_of_gpu_tests_that_needs_no_stand_in_has_a_stage(tmp_path):
     left_out = set(requirements.ROOT.glob("tests/gpu/test_*.py")) - staged
     emulated = {"emulator", "grids", "runtime", "smoke", "streams_and_errors"}
     assert {path.stem.removeprefix("test_") for path in left_out} == emulated
+
+
+def test_the_optional_backend_is_built_after_all_the_native_tests(tmp_path):
+    stages = Stages("nvidia", 2, tmp_path, lambda _: "figures")
+    names = [job.name for name in STAGES for each in getattr(stages, name)() for job in each]
+    assert all("ATen" in name for name in names[names.index("ATen backend") :])

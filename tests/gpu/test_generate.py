@@ -1,6 +1,5 @@
 """The decoder on GPUs. The tests that need no `standin` also run on real ones."""
 
-import json
 import os
 import subprocess
 import sys
@@ -12,7 +11,6 @@ from infini.llm import Model
 from support.batches import Dictated, counts, decode_logits, finish, take_step
 from support.checkpoints import FAMILIES, random_tokens
 from support.device_models import (
-    TRACE,
     assert_a_crowd_is_served,
     assert_family_runs,
     assert_gives_everything_back,
@@ -23,6 +21,7 @@ from support.device_models import (
     ranks_on,
     save_bf16_model,
     steady_step_counts,
+    traced_calls,
     traced_generation,
 )
 from support.device_ranks import LIBRARIES, devices_of
@@ -162,6 +161,8 @@ def test_the_command_runs_in_native_slots(folder, device):
 def test_no_kind_of_layer_runs_a_composed_operator(device):
     code = f"""if True:
         from infini._cli.selftest_models import CONFIGS, _logits
+        import sys
+        print("NCCL WARN as a vendor's library may", file=sys.stderr)
         for name in CONFIGS:
             _logits(name, {device!r}, "float16", None)
     """
@@ -169,7 +170,7 @@ def test_no_kind_of_layer_runs_a_composed_operator(device):
     process = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, env=environment, check=True
     )
-    calls = [json.loads(line.removeprefix(TRACE)) for line in set(process.stderr.splitlines())]
+    calls = traced_calls(process.stderr)
     assert {"GatedDeltaRule", "SelectKeyGroups"} < {call["operator_name"] for call in calls}
     assert {call["operator_name"] for call in calls if call["implementation"]} == {"PackWeight"}
 

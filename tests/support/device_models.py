@@ -113,6 +113,12 @@ def assert_a_crowd_is_served(folder, device):
     assert counts(crowded).right_guesses > 0 == counts(crowded).used
 
 
+def traced_calls(errors):
+    """The distinct ones. A driver or a library may write lines of its own among them."""
+    lines = {line for line in errors.splitlines() if line.startswith(TRACE)}
+    return [json.loads(line.removeprefix(TRACE)) for line in lines]
+
+
 def traced_run(folder, device, tp, prompt, count):
     """Runs the command greedily. Returns its JSON, and each operator's slots."""
     command = [sys.executable, "-m", "infini", "generate", prompt, "--model", folder]
@@ -123,8 +129,7 @@ def traced_run(folder, device, tp, prompt, count):
     )
     assert process.returncode == 0, process.stderr[-2000:]
     slots = {}
-    for line in process.stderr.splitlines():
-        event = json.loads(line.removeprefix(TRACE))
+    for event in traced_calls(process.stderr):
         if event["device_type"] == device:
             slots.setdefault(event["operator_name"], set()).add(event["implementation"])
     return json.loads(process.stdout), slots

@@ -76,9 +76,11 @@ def run(record, stages, names):
         try:
             for jobs in getattr(stages, name)():
                 unwell = record.run(jobs)
-                failed += [job.name for job in unwell if job.failure != "nothing"]
+                failed += [job.name for job in unwell if job.failure != "skips"]
                 if any(job.failure == "stops" for job in unwell):
                     return failed
+                if any(job.failure == "skips" for job in unwell):
+                    break
         finally:
             record.save()
     return failed

@@ -19,10 +19,10 @@ class Job:
     command: tuple
     # A job that hangs is ended then.
     seconds: int = 300
-    # What its failure does to the run: "stops", "fails" or "nothing".
+    # What its failure does to the run: "stops" or "fails" it, or only "skips" the stage's rest.
     failure: str = "fails"
-    # The exit statuses that are no failure.
-    statuses: tuple = (0,)
+    # An exit status that is no failure, but says that no test ran.
+    collected_status: int | None = None
     lines_shown: int = 2
     # Whether its standard output is figures, in JSON. Any job may write those to `figures_file`.
     prints_figures: bool = False
@@ -87,16 +87,18 @@ class Record:
     def _await(self, job, process, start):
         try:
             left = min(start + job.seconds, self._deadline) - time.monotonic()
-            verdict = "passed" if process.wait(max(0, left)) in job.statuses else "FAILED"
+            verdicts = {0: "passed", job.collected_status: "collected"}
+            verdict = verdicts.get(process.wait(max(0, left)), "FAILED")
         except subprocess.TimeoutExpired:
             verdict = "TIMED OUT"
         _end(process)
         seconds = round(time.monotonic() - start)
         self.jobs[job.name] = {"verdict": verdict, "seconds": seconds}
         lines = self._log(job).read_text(errors="replace").splitlines()
-        shown = lines[-job.lines_shown if verdict == "passed" else -40 :]
+        is_well = verdict in ("passed", "collected")
+        shown = lines[-job.lines_shown if is_well else -40 :]
         print("\n".join([f"== {job.name}: {verdict} within {seconds} s", *shown]), flush=True)
-        return verdict == "passed"
+        return is_well
 
 
 def _end(process):

@@ -7,9 +7,10 @@ from pathlib import Path
 from .jobs import Job
 from .requirements import ROOT
 
-STAGES = ("build", "selftest", "decoder", "benchmarks", "conformance", "sanitizers")
+STAGES = ("build", "selftest", "decoder", "benchmarks", "conformance", "sanitizers", "aten")
 INFINI = (sys.executable, "-m", "infini")
 NO_TESTS = 5
+NATIVE = ("--skip-slots", "8")
 
 # An editable install would come before the one just built, and its tests would pass unnoticed.
 CHECK_INSTALL = """
@@ -40,6 +41,7 @@ class Stages:
         self._on_gpu = device != "cpu"
         has_wheel = any(Path(folder, "nvidia/nccl/lib").exists() for folder in sys.path)
         self._with_nccl = self._on_gpu and (gpus > 1 or has_wheel)
+        self._workers = ("--numprocesses", str(max(2, len(os.sched_getaffinity(0)) // 2)))
         self.site = work / "site"
 
     def build(self):
@@ -56,7 +58,8 @@ class Stages:
 
     def decoder(self):
         # In one process, since each model takes a large share of the memory for its cache.
-        yield [self._pytest("decoder", "gpu/test_generate.py", "gpu/test_capture.py", seconds=150)]
+        files = (f"gpu/test_{name}.py" for name in ("generate", "capture", "replayed_bits"))
+        yield [self._pytest("decoder", *files, seconds=150)]
 
     def benchmarks(self):
         model = self._work / "model"
@@ -68,13 +71,10 @@ class Stages:
         yield [Job("kernels", kernels + ("--rehearse",) * (not self._on_gpu), lines_shown=40)]
 
     def conformance(self):
-        # Only this stage uses that backend. If it fails, pip leaves the first installation.
-        yield [Job("ATen backend", self._install(with_aten=True), 240, "nothing")]
-        workers = ("--numprocesses", str(max(2, len(os.sched_getaffinity(0)) // 2)))
         # The tensor cores and the other aligned paths, which the conformance suite seldom reaches.
         kernels = ("gpu/test_*_kernels.py", "gpu/test_product_paths.py")
         suite = ("ops/test_*.py", "python/test_rt*.py", *kernels)
-        yield [self._pytest("conformance", *suite, options=workers, seconds=480)]
+        yield [self._pytest("conformance", *suite, options=(*self._workers, *NATIVE), seconds=480)]
         yield [self._pytest("stream ordering", "aten/test_streams.py", seconds=120)]
         if self._with_nccl:
             yield [self._pytest("collectives", "gpu/test_collectives.py", "ccl/test_device_*.py")]
@@ -91,6 +91,13 @@ class Stages:
                 for tool in ("memcheck", "racecheck", "synccheck")
             ),
         ]
+
+    def aten(self):
+        # If it fails, pip leaves the first installation.
+        yield [Job("ATen backend", self._install(with_aten=True), 240, "skips")]
+        yield [self._pytest("stream ordering with ATen", "aten/test_streams.py", seconds=120)]
+        suite = ("conformance with ATen", "ops/test_*.py")
+        yield [self._pytest(*suite, options=self._workers, seconds=480)]
 
     def _install(self, with_aten):
         options = {
@@ -115,12 +122,12 @@ class Stages:
         command = (*under, sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider")
         command += (*_tests(*patterns), *options, "--devices", self._device)
         # The CPU has no test in tests/gpu, so a rehearsal only collects those.
-        return Job(name, command, seconds, statuses=(0,) if self._on_gpu else (0, NO_TESTS))
+        return Job(name, command, seconds, collected_status=None if self._on_gpu else NO_TESTS)
 
     def _sanitized(self, tool, subject, *patterns, options=()):
         # Only our kernels are watched. The runtime asks some questions whose answer is an error.
         watching = ("--kernel-name", "kns=infini", "--report-api-errors", "no")
         sanitizer = ("compute-sanitizer", "--tool", tool, *watching, "--error-exitcode", "1")
-        options = (*options, "--skip-slots", "8")
+        options = (*options, *NATIVE)
         under = sanitizer if self._on_gpu else ()
         return self._pytest(f"{tool} of {subject}", *patterns, options=options, under=under)
