@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> None:
     backend, is_cpu = backends[device.type], device.type == "cpu"
     cpu = backends["cpu"]["details"]
     reference = _lowest_instruction_set(cpu) if is_cpu else cpu["instruction_set"]
-    expected = selftest_cases.reference_results(reference)
+    expected = selftest_cases.reference_results(reference, device.type)
     results = list(selftest_cases.compare(device, expected))
     models = list(selftest_models.compare(device, expected))
     failed = [result["operator"] for result in results if result["failure"]]

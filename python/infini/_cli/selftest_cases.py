@@ -129,7 +129,7 @@ def _write_reference() -> None:
         for name, tensor in outputs.items()
     }
     archive = io.BytesIO()
-    arrays |= selftest_models.reference()
+    arrays |= selftest_models.reference(sys.argv[1])
     np.savez(archive, **arrays)
     # Under PYTHONUNBUFFERED, `sys.stdout.buffer` is raw, and a signal cuts its write short.
     with open(sys.stdout.fileno(), "wb", closefd=False) as stdout:
@@ -148,10 +148,10 @@ def _runs(
             yield size, outputs
 
 
-def reference_results(instruction_set: str) -> Mapping[str, NDArray[Any]]:
+def reference_results(instruction_set: str, platform: str) -> Mapping[str, NDArray[Any]]:
     """From another process, since a process keeps to one instruction set."""
     environment = os.environ | {"INFINI_CPU_ISA": instruction_set}
-    command = [sys.executable, "-m", __name__]
+    command = [sys.executable, "-m", __name__, platform]
     process = subprocess.run(command, env=environment, capture_output=True, check=False)
     if process.returncode != 0:
         reason = process.stderr.decode(errors="replace").strip().rpartition("\n")[-1]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infini import rt
-from infini.llm import Model, _random_checkpoint
+from infini.llm import Model, _random_checkpoint, _widths
 from infini.llm._requests.loop import Event, Steering, Task
 
 from .selftest_configs import CONFIGS
@@ -74,7 +74,10 @@ def _key(name: str, quantize: str | None) -> str:
     return f"model {name} {quantize}"
 
 
-def reference() -> dict[str, NDArray[np.float32]]:
+def reference(platform: str) -> dict[str, NDArray[np.float32]]:
+    """For a process of its own, whose CPU then quantises to the same weights as `platform`."""
+    if platform in _widths.EVEN_ONLY:
+        _widths.EVEN_ONLY.add("cpu")
     return {
         _key(name, quantize): _logits(name, "cpu", "float32", quantize)
         for name in CONFIGS

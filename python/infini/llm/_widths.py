@@ -11,6 +11,8 @@ from ._specs.stack import Stack
 # For a weight, on average. It leaves a little of 5 for the zeros that pad a matrix.
 _MOST_BITS = 4.99
 _SCALE_BITS = 0.5
+# The platforms whose products take only int4 and int8.
+EVEN_ONLY = {"ascend"}
 
 
 def _wishes(stack: Stack, head: Weight) -> Iterator[tuple[list[Weight], int]]:
@@ -42,7 +44,7 @@ def _values_of(layer: Layer) -> list[Weight]:
 
 def widen(stack: Stack, tensors: dict[str, StoredTensor], platform: str) -> None:
     """A wish is granted if all of its matrices can have it."""
-    is_even_only = platform == "ascend"  # Its products take int4 and int8.
+    is_even_only = platform in EVEN_ONLY
     tied = stack.head.name not in tensors or not tensors[stack.head.name].has_values
     matrices = [each for each in stack.tensors.values() if len(each.shape) > 1]
     count = sum(each.size for each in matrices) - tied * stack.head.size
