@@ -11,6 +11,7 @@ from infini.llm import Model
 from infini.llm._files.gguf_names import chosen
 from infini.llm._files.locating import locate
 from infini.llm._gguf.model import GgufModel
+from infini.llm._text.merges import merges_of
 from support.gguf_files import Type, quantized, save_small, small_llama, write
 
 TOKENS = [5, 80, 256, 31]
@@ -28,7 +29,7 @@ def logits(model):
 
 def test_a_file_a_folder_and_a_type_name_the_model(path, tmp_path):
     expected = logits(path)
-    for name in ("mmproj-F16.gguf", "imatrix.gguf", "config.json"):
+    for name in ("mmproj-F16.gguf", "imatrix.gguf", "small-imatrix.gguf", "config.json"):
         (tmp_path / name).write_text("{")
     assert logits(tmp_path) == logits(str(path)) == expected
     assert logits(path.rename(tmp_path / "sha256-0123")) == expected
@@ -47,6 +48,14 @@ def test_a_file_a_folder_and_a_type_name_the_model(path, tmp_path):
         Model.load(f"{tmp_path}:Q8_0")
     with pytest.raises(FileNotFoundError, match=r"model file absent\.gguf does not exist"):
         Model.load("absent.gguf")
+
+
+def test_a_folder_s_only_model_may_lie_in_a_folder_of_its_type(tmp_path, monkeypatch):
+    save_small(tmp_path / "models/Q4_0/a-Q4_0-imatrix.gguf")
+    monkeypatch.chdir(tmp_path)
+    assert Model.load("models").context_length == 200
+    with pytest.raises(FileNotFoundError, match=r"model file models/Q4_0/b\.gguf does not exist"):
+        Model.load("models/Q4_0/b.gguf")
 
 
 def test_a_checkpoint_comes_before_the_files_beside_it(folder):
@@ -192,6 +201,42 @@ def test_a_faulty_vocabulary_is_named(tmp_path, keys, message):
         Model.load(save_small(tmp_path / "m.gguf", keys)).tokenize("Hi")
 
 
+@pytest.mark.parametrize(
+    ("ranked", "what"),
+    [
+        (lambda: ["a" * 513], "characters in a piece"),
+        (lambda: [f"{i:0512}" for i in range(1 << 15)], "characters in all"),
+        (lambda: [c * n for c in "abcdefghijklmnopq" for n in range(1, 513)], "ways to join"),
+    ],
+)
+def test_a_sentencepiece_vocabulary_has_limits(ranked, what):
+    with pytest.raises(ValueError, match=rf"^the file may have \d+ {what}"):
+        merges_of("the file", ranked())
+
+
+def test_ordinary_and_empty_tokens_are_taken_as_llama_cpp_takes_them(tmp_path):
+    tokens = list(small_llama()[0]["tokenizer.ggml.tokens"])
+    tokens[:2] = "", ""
+    keys = {"tokenizer.ggml.tokens": tokens, "tokenizer.ggml.token_type": [1] * len(tokens)}
+    model = Model.load(save_small(tmp_path / "m.gguf", keys))
+    answer = model.generate("Hi", max_new_tokens=3, logit_bias={tokens.index("<|eot_id|>"): 100})
+    answer.finish()
+    assert (answer.text, answer.finish_reason) == ("", "stop")
+
+
+def test_heads_that_a_file_only_claims_take_no_memory(path):
+    keys, tensors = small_llama()
+    keys |= {"general.architecture": "deepseek2", "llama.block_count": 1024}
+    keys |= {"llama.rope.dimension_count": 2, "llama.leading_dense_block_count": 1024}
+    keys |= {f"llama.expert_{key}": 2 for key in ("count", "used_count", "feed_forward_length")}
+    claims = {"head_count": 1024, "kv_lora_rank": 4, "key_length": 4, "value_length": 4}
+    keys |= {f"llama.attention.{key}": value for key, value in claims.items()}
+    tensors |= {f"blk.{i}.exp_probs_b.bias": np.ones(1, np.float32) for i in range(2048)}
+    write(path, {key.replace("llama.", "deepseek2."): v for key, v in keys.items()}, tensors)
+    with pytest.raises(ValueError, match="heads must be from 1 to 64, but is 1024"):
+        read(path)
+
+
 def test_other_containers_are_named(tmp_path):
     with pytest.raises(NotImplementedError, match="big-endian"):
         Model.load(save_small(tmp_path / "m.gguf", endianess=gguf.GGUFEndian.BIG))
@@ -312,7 +357,11 @@ MORE_KEYS = [
         for key in ("key_length", "sliding_window", "sliding_window_pattern")
     ),
 ]
-ARCHITECTURES = ["llama"] * 6 + ["chatglm", "gemma3", "gemma4", "granite", "mistral3", "phi3"]
+ARCHITECTURES = [
+    *["llama"] * 12,
+    *("chatglm", "deepseek2", "gemma3", "gemma4", "glm4moe", "gpt-oss", "granite", "mistral3"),
+    *("phi3", "qwen3moe", "qwen35", "qwen4exp"),
+]
 
 
 @pytest.mark.parametrize("rounds", ROUNDS)

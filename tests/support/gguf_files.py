@@ -11,7 +11,7 @@ SPECIAL = ["<s>", "<|im_end|>", "<|eot_id|>"]
 def write(path, keys, tensors, **options):
     """A tensor is an array of floats, or a pair of bytes and their type. None stands for absent."""
     keys = {key: value for key, value in keys.items() if value is not None}
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     writer = gguf.GGUFWriter(path, keys.pop("general.architecture"), **options)
     for key, value in keys.items():
         if key == "general.alignment":

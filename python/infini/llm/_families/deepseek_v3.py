@@ -7,7 +7,8 @@ from .._specs.stack import Stack
 from . import _experts, _rotary
 from ._parts import Keys, Parts, linear
 
-_MOST_HEADS = 1024
+# Of all layers. The largest models have an eighth of it.
+_MOST_HEADS = 1 << 16
 _DEFAULTS = {
     "max_position_embeddings": 4096,
     "kv_lora_rank": 512,
@@ -42,7 +43,8 @@ def describe(config: Settings) -> Stack:
 
 def _attention(parts: Parts, at: str, rotary: Rotary) -> LatentAttention:
     config, width, bias = parts.config, parts.width, parts.flag("attention_bias")
-    heads, latent = parts.bounded("num_attention_heads", _MOST_HEADS), parts.even("kv_lora_rank")
+    heads = parts.bounded("num_attention_heads", _MOST_HEADS // parts.layers)
+    latent = parts.even("kv_lora_rank")
     plain, value = config.count("qk_nope_head_dim"), config.count("v_head_dim")
     low, query_size = parts.unless_null("q_lora_rank"), plain + parts.head_size
     section, gain = _rotary.section_of(config), 1.0

@@ -7,6 +7,7 @@ from .source import GGUF_SUFFIX, Files
 _PART = re.compile(r"(.*)-(\d{5})-of-(\d{5})\.gguf", re.DOTALL)
 # Towers for images, layers for drafting, and the quantiser's statistics.
 _NO_MODEL = re.compile(r"mmproj|(^|/)(mtp-|imatrix)", re.IGNORECASE)
+_STATISTICS = re.compile(r"(?!.*Q\d_).*[-._]imatrix\.gguf", re.IGNORECASE)
 _MOST_LISTED = 30
 
 
@@ -36,7 +37,9 @@ def _has_checkpoint(names: list[str]) -> bool:
 def _models(names: list[str]) -> list[str]:
     """The first file of each."""
     own = (name for name in names if name.endswith(GGUF_SUFFIX) and not _NO_MODEL.search(name))
-    return sorted({_first_part(name) for name in own})
+    models = sorted({_first_part(name) for name in own})
+    # This ending marks the statistics, but also some models that were made with them.
+    return [name for name in models if not _STATISTICS.fullmatch(name)] or models
 
 
 def _with_type(models: list[str], wanted: str) -> list[str]:

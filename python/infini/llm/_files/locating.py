@@ -29,11 +29,17 @@ class _FolderFiles(Files):
 
     def names(self) -> list[str]:
         if self.wanted_gguf is None:
-            return sorted(path.name for path in self._folder.iterdir())
+            own = sorted(path.name for path in self._folder.iterdir())
+            if any(name.endswith((GGUF_SUFFIX, ".safetensors")) for name in own):
+                return own
+            return own + self._ggufs("*/*")
         if self.holds(self.wanted_gguf):
             return [self.wanted_gguf]
-        # The parts of one type often have a folder of their own.
-        found = (path for depth in ("*", "*/*") for path in self._folder.glob(depth + GGUF_SUFFIX))
+        return self._ggufs("*") + self._ggufs("*/*")
+
+    def _ggufs(self, stem: str) -> list[str]:
+        """The parts of one type often have a folder of their own."""
+        found = self._folder.glob(stem + GGUF_SUFFIX)
         return sorted(str(path.relative_to(self._folder)) for path in found)
 
     def origin(self, filename: str) -> str:
@@ -57,7 +63,9 @@ def locate(id_or_folder: str | os.PathLike[str]) -> Files:
     if typed and _expanded(typed[1]).is_dir():
         return _FolderFiles(typed[1], _expanded(typed[1]), typed[2])
     is_file = name.endswith(GGUF_SUFFIX)
-    is_path = name.startswith(("/", ".", "~")) or "/../" in name or (is_file and "/" not in name)
+    is_path = (
+        name.startswith(("/", ".", "~")) or "/../" in name or (is_file and path.parent.is_dir())
+    )
     if is_path or not isinstance(id_or_folder, str):
         raise FileNotFoundError(f"model {'file' if is_file else 'folder'} {name} does not exist")
 

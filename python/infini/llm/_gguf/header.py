@@ -19,6 +19,7 @@ _MOST_STRINGS = 1 << 21
 _MOST_KEYS = _MOST_TENSORS = 1 << 16
 _MOST_AXES = 4
 _FIRST_READ = 1 << 18
+_PAIRS_AT_ONCE = 1 << 14
 
 _STRING, _ARRAY = 8, 9
 _NUMBERS = dict(zip((*range(8), 10, 11, 12), "BbHhIif?Qqd", strict=True))
@@ -82,17 +83,29 @@ class Strings:
         except UnicodeDecodeError as error:
             raise ValueError(f"{self._origin} is not UTF-8: {error}") from None
 
-    def pairs(self) -> list[tuple[str, str]]:
-        """Each is two words. One text of them all is split faster than each by itself."""
-        data, starts = np.frombuffer(self._data, np.uint8).copy(), np.r_[0, self._ends][:-1]
+    def pairs(self, words: list[str]) -> list[tuple[str, str]]:
+        """Each is two words. They share the strings of `words`: copies take far more memory."""
+        own = dict(zip(words, words, strict=True)).get
+        pairs: list[tuple[str, str]] = []
+        for first in range(0, len(self), _PAIRS_AT_ONCE):
+            found = self._words(first, min(first + _PAIRS_AT_ONCE, len(self)))
+            shared = map(own, found, found)
+            pairs += zip(shared, shared, strict=True)
+        return pairs
+
+    def _words(self, first: int, end: int) -> list[str]:
+        """One text of many pairs is split faster than each by itself."""
+        start = self._ends[first - 1] if first else 0
+        data = np.frombuffer(self._data, np.uint8)[start : self._ends[end - 1]].copy()
+        starts = np.r_[0, self._ends[first : end - 1] - start]
         data[starts] = ord(" ")
         kept = np.ones(len(data), bool)
         for byte in range(1, 8):
             kept[starts + byte] = False
-        words = data[kept].tobytes().decode(errors="replace").split(" ")
-        if len(words) != 2 * len(self) + 1:
+        words = data[kept].tobytes().decode(errors="replace").split(" ")[1:]
+        if len(words) != 2 * (end - first):
             raise ValueError(f"{self._origin} must hold pairs with a space between them")
-        return list(zip(words[1::2], words[2::2], strict=True))
+        return words
 
 
 class Header(NamedTuple):

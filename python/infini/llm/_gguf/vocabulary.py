@@ -79,6 +79,8 @@ class FileVocabulary:
     def __init__(self, words: Words) -> None:
         self._words, self._keys = words, words.keys
         tokens, types = words.strings("tokens").tolist(), words.of_each_token("token_type", _NORMAL)
+        for empty in np.flatnonzero(words.strings("tokens").lengths() == 0).tolist():
+            tokens[empty] = f"[EMPTY_{empty}]"  # As llama.cpp tells them apart.
         named = {
             f"{role}_token": token_id
             for key, role in _ROLES.items()
@@ -115,12 +117,13 @@ class FileVocabulary:
             raise ValueError(f"{self._keys.origin}.tokens holds {repeated!r:.40} twice")
         if words.model == "llama":
             ranked = np.argsort(-words.of_each_token("scores", 0), kind="stable")
-            merges = merges_of([tokens[i] for i in ranked[types[ranked] == _NORMAL].tolist()])
+            pieces = [tokens[i] for i in ranked[types[ranked] == _NORMAL].tolist()]
+            merges = merges_of(f"{self._keys.origin}.tokens", pieces)
         else:
             listed, sizes = words.strings("merges"), words.strings("tokens").lengths()[: len(ids)]
             if listed.lengths().max(initial=0) > sizes.max(initial=0) + 1:  # The library panics.
                 raise ValueError(f"{self._keys.origin}.merges make a word longer than any token")
-            merges = listed.pairs()
+            merges = listed.pairs(tokens)
         options: dict[str, Any] = {"ignore_merges": words.splitting.takes_words}
         if words.model != "gpt2":
             options = {"byte_fallback": True, "fuse_unk": True}
@@ -156,7 +159,9 @@ class FileVocabulary:
         # Phi-3's take the white space after them, which a file cannot say.
         strips = (words.architecture, words.model) == ("phi3", "llama")
         listed = np.flatnonzero(np.isin(types, (_UNKNOWN, _CONTROL, _USER_DEFINED))).tolist()
-        for token_id in sorted({*listed, *named}):
+        # Some converters leave the tokens that end a turn as ordinary ones.
+        ends = {each for each in map(self.backend.token_to_id, _ENDS) if each is not None}
+        for token_id in sorted({*listed, *named, *ends}):
             token = tokens[token_id]
             # The converter has demoted those of Gemma 4 that llama.cpp's parser must see.
             special = types[token_id] != _USER_DEFINED or words.model == "gemma4"

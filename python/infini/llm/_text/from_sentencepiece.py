@@ -35,7 +35,7 @@ def convert(path: Path, settings: TokenizerSettings) -> Converted:
     ids = {each.piece: index for index, each in enumerate(proto.pieces)}
     whole_words = [each.piece for each in proto.pieces if each.type == _USER_DEFINED]
     if is_llama := settings.kind == "Llama":
-        merges = merges_of(sorted(ids, key=ids.__getitem__))
+        merges = merges_of(str(path), sorted(ids, key=ids.__getitem__))
         backend = Tokenizer(models.BPE(ids, merges, fuse_unk=True))
     else:
         # The config may give a spare piece another spelling.
@@ -43,7 +43,7 @@ def convert(path: Path, settings: TokenizerSettings) -> Converted:
             if index < len(proto.pieces) and token.content not in ids:
                 ids[token.content] = ids.pop(proto.pieces[index].piece)
                 proto.pieces[index].piece = token.content
-        backend = _by_own_rules(proto, ids, whole_words, settings.flag("legacy", True))
+        backend = _by_own_rules(path, proto, ids, whole_words, settings.flag("legacy", True))
     if not settings.extra_tokens():  # A list in the config replaces the file's own.
         backend.add_tokens([AddedToken(word, normalized=False) for word in whole_words if is_llama])
         backend.add_special_tokens([each.piece for each in proto.pieces if each.type == _CONTROL])
@@ -57,7 +57,7 @@ def convert(path: Path, settings: TokenizerSettings) -> Converted:
 
 
 def _by_own_rules(
-    proto: Any, ids: dict[str, int], whole_words: list[str], legacy: bool
+    path: Path, proto: Any, ids: dict[str, int], whole_words: list[str], legacy: bool
 ) -> Tokenizer:
     spec, rules = proto.trainer_spec, proto.normalizer_spec
     if spec.model_type == _UNIGRAM:
@@ -65,7 +65,9 @@ def _by_own_rules(
         backend = Tokenizer(models.Unigram(scored, spec.unk_id, spec.byte_fallback))
     else:
         scores = {each.piece: each.score for each in proto.pieces if each.type == _NORMAL}
-        merges = merges_of(sorted(scores, key=lambda piece: (-scores[piece], ids[piece])))
+        merges = merges_of(
+            str(path), sorted(scores, key=lambda piece: (-scores[piece], ids[piece]))
+        )
         options = {"byte_fallback": spec.byte_fallback, "ignore_merges": bool(whole_words)}
         backend = Tokenizer(
             models.BPE(ids, merges, unk_token=spec.unk_piece, fuse_unk=True, **options)
