@@ -16,7 +16,10 @@ from support.families import MODELS, OF_EACH_LAYER
 
 def assert_same_logits(folder, pp, **options):
     whole, cut = (Model.load(folder, pp=stages, **options) for stages in (1, pp))
-    long, texts = random_tokens(300), [random_tokens(count, count) for count in (70, 9, 41, 130)]
+    long, *texts = (
+        [token % whole.vocab_size for token in random_tokens(count, count)]
+        for count in (300, 70, 9, 41, 130)
+    )
     np.testing.assert_array_equal(cut.logits(long), whole.logits(long))
     np.testing.assert_array_equal(decode_logits(cut, texts, 6), decode_logits(whole, texts, 6))
     return whole, cut
@@ -58,6 +61,7 @@ def test_each_kind_of_layer(tmp_path, name):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:peft")
+@pytest.mark.parametrize("tied", [False, True])
 @pytest.mark.parametrize(
     ("targets", "options"),
     [
@@ -66,8 +70,8 @@ def test_each_kind_of_layer(tmp_path, name):
         (["embed_tokens", "lm_head"], {"quantize": "int4"}),
     ],
 )
-def test_an_adapter_of_a_tied_model(tmp_path, targets, options):
-    base = save_family(tmp_path, "llama", tie_word_embeddings=True)
+def test_an_adapter(tmp_path, tied, targets, options):
+    base = save_family(tmp_path, "llama", tie_word_embeddings=tied)
     save_adapter(tmp_path / "lora", base, targets)
     assert_same_logits(tmp_path, 2, adapter=tmp_path / "lora", **options)
 

@@ -12,15 +12,20 @@ namespace infini::llm {
 
 class Embedding {
  public:
-  // With a `head` that the checkpoint lacks, the table is also that, and has its format. That holds
-  // too where another stage `runs_head`.
-  Embedding(const LayerContext& context, const WeightSpec& table, const WeightSpec* head = nullptr,
-            bool runs_head = true);
+  // What this stage runs.
+  struct Ends {
+    bool table;
+    bool head;
+  };
+
+  // With a `head` that the checkpoint lacks, the table is also that, and has its format.
+  Embedding(const LayerContext& context, const WeightSpec& table, const WeightSpec& head = {},
+            Ends runs = {true, false});
   Embedding(const Embedding&) = delete;
   Embedding& operator=(const Embedding&) = delete;
   ~Embedding() = default;
 
-  std::size_t width() const { return table_.columns(); }
+  std::size_t width() const { return width_; }
 
   // What `Run` is to be given for a token.
   std::size_t RowOf(std::size_t token) const {
@@ -38,9 +43,9 @@ class Embedding {
   // The first rank's count. Every rank pads to it, since all-gather needs equal parts.
   std::size_t padded_count_;
   Range tokens_;
-  bool is_tied_;
+  std::size_t width_;
   // Then a row of zeros, for the tokens of other ranks.
-  Projection table_;
+  std::optional<Projection> table_;
   std::optional<Projection> head_;
 };
 

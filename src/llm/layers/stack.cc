@@ -87,13 +87,10 @@ Stack::Stack(const Queue& queue, const Communicator& communicator, const Formats
       logit_scale_(spec.logit_scale),
       final_reader_(context_, is_last_ ? spec.final_reader
                                        : spec.branches[branches.first + branches.count].reader) {
-  if (is_first_) {
-    embedding_.emplace(context_, spec.embedding, &spec.head, is_last_);
-    if (spec.layer_inputs) layer_inputs_.emplace(context_, *spec.layer_inputs);
-  } else if (is_last_) {
-    const WeightSpec tied;
-    embedding_.emplace(context_, store.Has(spec.head) ? spec.head : spec.embedding, &tied);
+  if (is_first_ || is_last_) {
+    embedding_.emplace(context_, spec.embedding, spec.head, Embedding::Ends{is_first_, is_last_});
   }
+  if (is_first_ && spec.layer_inputs) layer_inputs_.emplace(context_, *spec.layer_inputs);
   for (const BranchSpec& branch :
        std::span(spec.branches).subspan(branches.first, branches.count)) {
     const Layer& layer = *branches_.emplace_back(context_, branch).layer;
