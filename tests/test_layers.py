@@ -22,7 +22,7 @@ KERNEL_INTERFACE = [
     "ops/float_range.h",
     *(f"ops/{name}.h" for name in ("dense", "fp8", "kernel", "kv_lengths", "packed")),
     *("ops/sampling_random.h", "ops/sampling_settings.h", "ops/weight_format.h"),
-    *("ops/plain_row.h", "ops/routes.h"),
+    *("ops/key_groups.h", "ops/plain_row.h", "ops/routes.h"),
 ]
 TRANSPORT_INTERFACE = [
     "infiniccl/*",

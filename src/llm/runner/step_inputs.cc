@@ -56,6 +56,8 @@ StepInputs StepUploader::Stage(const Step& step, StepShape shape) {
   if (is_recurrent_) StageStates(step, shape, inputs);
   StageLookups(step, inputs);
   inputs.attention = StageAttention(step.parts, shape);
+  // A graph keeps this bound, and serves every step of its shape.
+  if (step.Decodes()) inputs.attention.most_keys = shape.table_width * block_size_;
   if (inputs.outputs > 0 && inputs.outputs < inputs.tokens) {
     StageOutputs(step, shape.table_width, inputs);
   }
