@@ -195,7 +195,9 @@ Link ConnectJob(int size, rt::Device device, const Options& options) {
 }
 
 infinicclComm_t JoinPartOfJob(int size, rt::Device device) {
-  Link link = ConnectJob(size, device, OptionsFromEnvironment());
+  Options options = OptionsFromEnvironment();
+  options.first_in_job = StartJob().rank / size * size;
+  Link link = ConnectJob(size, device, options);
   return Register(std::shared_ptr<Communicator>(new Communicator{
       StartJob().rank % size, size, device, link.transport, std::move(link.endpoint)}));
 }

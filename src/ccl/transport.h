@@ -54,6 +54,8 @@ struct Options {
   std::chrono::duration<double> timeout;
   // A job's group takes host buffers and every reduction, whichever transport it gets.
   bool spans_job = false;
+  // For a part of a job: its first rank there. Errors name lost ranks as the launcher does.
+  int first_in_job = 0;
 };
 
 // A transport's part of a unique id.

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -113,6 +114,48 @@ def test_three_stages_serve_until_the_middle_one_is_lost_and_named(mpirun, check
     with suppress(ProcessLookupError):
         os.kill(middle, signal.SIGCONT)
     assert server.process.wait(60) != 0
+
+
+@pytest.mark.deadline
+@pytest.mark.parametrize("asks", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_a_stage_that_is_lost_before_any_request(mpirun, checkpoint, monkeypatch, asks):
+    monkeypatch.setenv("INFINI_CCL_TIMEOUT", "3")
+    server = Served(mpirun.start(2, *SERVE, "--model", checkpoint, "--pp", 2))
+    os.kill(process_of_rank(1, server.pid), signal.SIGSTOP)
+    if asks:  # The cache has yet to grow.
+        with server.open(COMPLETIONS, ENDLESS) as response:
+            assert json.load(response)["error"]["message"].endswith("absent ranks: 1")
+    assert b"absent ranks: 1" in server.process.communicate(timeout=60)[1]
+    assert server.process.returncode != 0
+
+
+STALLED = """
+import os, signal, sys, types
+from infini.llm import Model
+model = Model.load(sys.argv[1], tp=2, pp=2)
+model.logits([1] * 9)
+rank = int(os.environ.get("PMI_RANK") or os.environ["OMPI_COMM_WORLD_RANK"])
+if rank == 3:  # It stalls once the ranks have agreed on the step.
+    agree = model._loop.runner.agree
+    model._loop.runner = types.SimpleNamespace(agree=lambda data: (agree(data), signal.pause()))
+try:
+    model.logits([1] * 9)
+except RuntimeError as error:
+    if rank == 2:
+        print(error, flush=True)
+        os._exit(1)
+    signal.pause()
+"""
+
+
+@pytest.mark.deadline
+@pytest.mark.slow
+@pytest.mark.parametrize("transport", ["auto", pytest.param("mpi", marks=pytest.mark.full)])
+def test_a_stage_names_its_ranks_as_the_job_does(mpirun, checkpoint, monkeypatch, transport):
+    monkeypatch.setenv("INFINI_CCL_TIMEOUT", "4")
+    monkeypatch.setenv("INFINI_CCL_TRANSPORT", transport)
+    out = mpirun.run(4, "-c", STALLED, checkpoint)[1]
+    assert re.search(r"rank 2 waited 4 s .* AllReduce .* absent ranks: 3$", out, re.MULTILINE), out
 
 
 @pytest.mark.full

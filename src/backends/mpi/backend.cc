@@ -30,7 +30,8 @@ class MpiEndpoint final : public ccl::Endpoint {
 
   void Abort() override {
     const auto lock = LockLibrary();
-    channel_->Fail(infinicclRemoteError, Concat("rank ", channel_->rank(), " was aborted"));
+    channel_->Fail(infinicclRemoteError,
+                   Concat("rank ", channel_->NameOf(channel_->rank()), " was aborted"));
   }
 
  private:

@@ -60,7 +60,8 @@ void Patience::Pause() {
 }
 
 std::string Lateness(int rank, const ccl::Options& options) {
-  return Concat("rank ", rank, " waited ", options.timeout.count(), " s (INFINI_CCL_TIMEOUT) for ");
+  return Concat("rank ", options.first_in_job + rank, " waited ", options.timeout.count(),
+                " s (INFINI_CCL_TIMEOUT) for ");
 }
 
 void Await(MPI_Request request, int rank, const ccl::Options& options, const char* goal) {

@@ -52,7 +52,10 @@ bool Task::AdvanceStrand(Strand& strand) {
 
 void Task::CheckDeadline() {
   if (!channel_.IsOverdue(Patience::Clock::now() - moved_)) return;
-  const std::set<int> absent = std::ranges::find_if_not(strands_, &Strand::is_idle)->Absent();
+  std::set<int> absent;
+  for (const int peer : std::ranges::find_if_not(strands_, &Strand::is_idle)->Absent()) {
+    absent.insert(channel_.NameOf(peer));
+  }
   throw CommError(infinicclRemoteError,
                   Concat(Lateness(channel_.rank(), channel_.options()), call_.signature.ToString(),
                          "; absent ranks: ", Join(absent)));
@@ -81,8 +84,9 @@ void Drive(std::vector<Lane>& lanes) {
     throw;
   } catch (...) {
     abandon([](Task& task) {
-      task.Abandon(infinicclRemoteError,
-                   Concat("rank ", task.channel().rank(), " was interrupted"));
+      task.Abandon(
+          infinicclRemoteError,
+          Concat("rank ", task.channel().NameOf(task.channel().rank()), " was interrupted"));
     });
     throw;
   }

@@ -103,6 +103,8 @@ void CacheMemory::TryToGrow(CachePart part, std::size_t blocks, std::size_t spar
       work();
       return true;
     } catch (const Error& error) {
+      // A lost process is no shortage: the job cannot go on.
+      if (ranks_.SpansProcesses() && error.kind() != Error::Kind::kOutOfMemory) throw;
       shortage_ = error;
       return false;
     }

@@ -109,6 +109,7 @@ void ModelRunner::Start(const Step& step) {
     StartInPipeline(step, pass);
   }
   unfinished_.push_back(std::move(started));
+  has_stepped_since_agreeing_ = true;
 }
 
 void ModelRunner::RunInOneStage(const Step& step, const Pass& pass) {
@@ -162,19 +163,7 @@ Drawn ModelRunner::Finish(const Step& step) {
 
 std::string ModelRunner::Agree(std::string bytes) {
   if (!SpansProcesses()) return bytes;
-  // The first stage is ahead of the others, and must not wait for them.
-  if (traits_.stages > 1) {
-    ranks_->WithMailbox([&](Mailbox& mailbox) {
-      const auto own = std::as_bytes(std::span(bytes));
-      const std::size_t takers = ranks_->first() == 0 ? ranks_->layout().ranks() : 0;
-      for (std::size_t to = 0; to < takers; ++to) {
-        mailbox.Post(static_cast<int>(to), {own.begin(), own.end()});
-      }
-      const Letter letter = mailbox.Take(0);
-      bytes.assign(reinterpret_cast<const char*>(letter.data()), letter.size());
-    });
-    return bytes;
-  }
+  if (traits_.stages > 1) return AgreeByMail(bytes);
   ranks_->RunTogether([&](Rank& rank, bool /*leads*/) {
     std::size_t size = bytes.size();
     rank.communicator().Broadcast(&size, sizeof(size), rank.queue().stream());
@@ -182,6 +171,22 @@ std::string ModelRunner::Agree(std::string bytes) {
     if (size > 0) rank.communicator().Broadcast(bytes.data(), size, rank.queue().stream());
   });
   return bytes;
+}
+
+// The first stage is ahead of the others, and must not wait for them. Only an idle one does, since
+// nothing else would show it that they are lost.
+std::string ModelRunner::AgreeByMail(const std::string& own) {
+  const bool is_idle = !std::exchange(has_stepped_since_agreeing_, false) && unfinished_.empty();
+  const int takers = ranks_->first() == 0 ? static_cast<int>(ranks_->layout().ranks()) : 0;
+  Letter agreed;
+  ranks_->WithMailbox([&](Mailbox& mailbox) {
+    const auto bytes = std::as_bytes(std::span(own));
+    if (is_idle && takers == 0) mailbox.Post(0, {});
+    for (int from = 1; is_idle && from < takers; ++from) mailbox.Take(from);
+    for (int to = 0; to < takers; ++to) mailbox.Post(to, {bytes.begin(), bytes.end()});
+    agreed = mailbox.Take(0);
+  });
+  return {reinterpret_cast<const char*>(agreed.data()), agreed.size()};
 }
 
 void ModelRunner::StartProfile() { SetProfile(&profile_.emplace()); }

@@ -72,6 +72,7 @@ class ModelRunner final : public Runner {
   Pass Prepare(const Step& step);
   void RunInOneStage(const Step& step, const Pass& pass);
   void StartInPipeline(const Step& step, const Pass& pass);
+  std::string AgreeByMail(const std::string& own);
   StepShape ShapeOf(const Step& step, bool padded) const;
   void ReservePositions(const Step& step);
   void ReserveRoom(const StepRoom& needed);
@@ -92,6 +93,7 @@ class ModelRunner final : public Runner {
   std::map<StepShape, GraphState> graphs_;
   std::optional<Profile> profile_;
   std::deque<Unfinished> unfinished_;
+  bool has_stepped_since_agreeing_ = false;
   // Of the latest step that has come to its end.
   Letter results_;
 };

@@ -31,25 +31,26 @@ void CheckStillThere(Task& task, int peer) {
   if (!task.member().HasLeft(peer)) return;
   const std::vector<int> absent = task.Absent();
   if (std::ranges::find(absent, peer) == absent.end()) return;
-  FailRemote(task.member(), Concat("rank ", peer, " was destroyed"));
+  FailRemote(task.member(), Concat("rank ", task.member().NameOf(peer), " was destroyed"));
 }
 
 void CheckHope(Task& task, std::chrono::duration<double> waited) {
   Member& member = task.member();
-  const std::vector<int> absent = task.Absent();
+  std::vector<int> absent = task.Absent();
   if (absent.empty() || absent.front() < 0) return;
   for (const int peer : absent) CheckStillThere(task, peer);
   // Any rank, since the awaited one may be waiting for it in turn.
   for (int peer = 0; peer < member.ranks(); ++peer) {
     if (member.HasDied(peer) && task.Awaited() >= 0) {
-      FailRemote(member,
-                 Concat("rank ", peer, " died, or exited without releasing its communicator"));
+      FailRemote(member, Concat("rank ", member.NameOf(peer),
+                                " died, or exited without releasing its communicator"));
     }
   }
   if (waited >= member.timeout()) {
-    FailRemote(member, Concat("rank ", member.rank(), " waited ", member.timeout().count(),
-                              " s (INFINI_CCL_TIMEOUT) in ", task.call().signature.ToString(),
-                              "; absent ranks: ", Join(absent)));
+    for (int& peer : absent) peer = member.NameOf(peer);
+    FailRemote(member, Concat("rank ", member.NameOf(member.rank()), " waited ",
+                              member.timeout().count(), " s (INFINI_CCL_TIMEOUT) in ",
+                              task.call().signature.ToString(), "; absent ranks: ", Join(absent)));
   }
 }
 
@@ -99,7 +100,7 @@ void Abandon(std::span<Task* const> tasks) noexcept {
   for (Task* task : tasks) {
     std::array<char, 64> reason{};
     std::snprintf(reason.data(), reason.size(), "rank %d was interrupted, or failed, in a call",
-                  task->member().rank());
+                  task->member().NameOf(task->member().rank()));
     task->member().Fail(infinicclRemoteError, reason.data());
   }
   for (Task* task : tasks) task->member().AwaitPeerAccesses();

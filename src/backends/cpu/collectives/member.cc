@@ -23,7 +23,7 @@ std::uint64_t ProcessNumber() {
 }  // namespace
 
 Member::Member(std::shared_ptr<Segment> segment, std::shared_ptr<Presence> presence, int rank,
-               std::chrono::duration<double> timeout)
+               const ccl::Options& options)
     : sends(segment->ranks()),
       receives(segment->ranks()),
       inputs(segment->ranks()),
@@ -31,7 +31,7 @@ Member::Member(std::shared_ptr<Segment> segment, std::shared_ptr<Presence> prese
       segment_(std::move(segment)),
       presence_(std::move(presence)),
       rank_(rank),
-      timeout_(timeout),
+      options_(options),
       shares_addresses_(presence_ == nullptr),
       reads_peers_(presence_ == nullptr),
       fork_count_(ForkCount()) {
@@ -112,9 +112,9 @@ void Member::Pull(int peer, std::byte* to, const std::byte* from, std::size_t si
   if (shares_addresses_ || IsLocal(peer)) return CopyBytes(to, from, size);
   const bool read = TryRead(peer, to, from, size);
   if (!read) {
-    Fail(infinicclRemoteError, errno == ESRCH
-                                   ? Concat("rank ", peer, " died")
-                                   : Concat("the buffer of rank ", peer, " cannot be read"));
+    Fail(infinicclRemoteError,
+         errno == ESRCH ? Concat("rank ", NameOf(peer), " died")
+                        : Concat("the buffer of rank ", NameOf(peer), " cannot be read"));
   }
   // A peer whose call has failed may have reused its buffer meanwhile.
   if (HasFailed()) ThrowFailure();

@@ -10,6 +10,7 @@
 #include "backends/cpu/collectives/segment.h"
 #include "backends/cpu/collectives/staging_copy.h"
 #include "backends/cpu/collectives/tuning.h"
+#include "ccl/transport.h"
 
 namespace infini::cpu {
 
@@ -18,7 +19,7 @@ class Member {
  public:
   // `presence` is null for a group made within one process.
   Member(std::shared_ptr<Segment> segment, std::shared_ptr<Presence> presence, int rank,
-         std::chrono::duration<double> timeout);
+         const ccl::Options& options);
   Member(const Member&) = delete;
   Member& operator=(const Member&) = delete;
   ~Member();
@@ -27,7 +28,8 @@ class Member {
   int ranks() const { return segment_->ranks(); }
   const Segment& segment() const { return *segment_; }
   Seat& seat() const { return segment_->seat(rank_); }
-  std::chrono::duration<double> timeout() const { return timeout_; }
+  std::chrono::duration<double> timeout() const { return options_.timeout; }
+  int NameOf(int rank) const { return options_.first_in_job + rank; }
   const Tuning& tuning() const { return tuning_; }
 
   // Learning about the others takes two steps, each after all ranks have done the one before.
@@ -93,7 +95,7 @@ class Member {
   std::shared_ptr<Segment> segment_;
   std::shared_ptr<Presence> presence_;
   int rank_;
-  std::chrono::duration<double> timeout_;
+  ccl::Options options_;
   Tuning tuning_ = CurrentTuning();
   std::vector<pid_t> pids_;
   bool shares_addresses_;

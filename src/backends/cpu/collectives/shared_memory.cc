@@ -20,7 +20,7 @@ class SharedMemoryEndpoint final : public ccl::Endpoint {
  public:
   SharedMemoryEndpoint(std::shared_ptr<Segment> segment, std::shared_ptr<Presence> presence,
                        int rank, const ccl::Options& options)
-      : member_(std::move(segment), std::move(presence), rank, options.timeout) {}
+      : member_(std::move(segment), std::move(presence), rank, options) {}
 
   Member& member() { return member_; }
 
@@ -52,7 +52,8 @@ class SharedMemoryEndpoint final : public ccl::Endpoint {
   }
 
   void Abort() override {
-    member_.Fail(infinicclRemoteError, Concat("rank ", member_.rank(), " was aborted"));
+    member_.Fail(infinicclRemoteError,
+                 Concat("rank ", member_.NameOf(member_.rank()), " was aborted"));
   }
 
  private:
