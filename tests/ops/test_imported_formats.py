@@ -108,6 +108,12 @@ def test_mxfp4_also_comes_as_codes_and_scales():
     }
     actual = unpack(case, pack(case, arguments, (255, 32)), "mxfp4", (255, 32))
     np.testing.assert_array_equal(actual, dequantized_blocks(blocks, "mxfp4"))
+    for scale in (3, -2):
+        arguments["scales"] = case.tensor(np.full((255, 1), scale, np.float32))
+        with pytest.raises(
+            ValueError, match=f"must be powers of two for mxfp4, but one is {scale}"
+        ):
+            pack(case, arguments, (255, 32))
 
 
 BYTES, SCALES = np.zeros((2, 144), np.uint8), np.zeros((2, 2), np.float32)

@@ -39,9 +39,12 @@ def as_plan(operator, positional, named):
 def test_a_default_may_be_left_out_or_named_after_any_overloads_positions(operator, call):
     case, given = plain_call(operator, "cpu")
     defaults = defaults_of(operator)
+    overloads = [order for order in overloads_of(operator) if {*order} <= {*given, *defaults}]
+    defaults = {x: value for x, value in defaults.items() if any(x in each for each in overloads)}
     expected = case.run(defaults | given)
     needed = [x for x in given if x not in defaults or given[x] != defaults[x]]
-    for order in overloads_of(operator):
+    assert overloads
+    for order in overloads:
         for count in range(len(order) + 1):
             for spelled in ([], *([name] for name in defaults)):
                 upload = Upload(defaults | given, "cpu")

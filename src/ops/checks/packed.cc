@@ -1,9 +1,13 @@
 #include "ops/packed.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <type_traits>
 
 #include "ops/checks/expect.h"
+#include "runtime/dtypes.h"
+#include "runtime/views.h"
 
 namespace infini::ops {
 namespace {
@@ -44,6 +48,21 @@ void ExpectPacked(const Args& args, std::size_t rows, std::size_t columns) {
   ExpectDense(args, layout);
 }
 
+// Only their exponents are kept.
+void ExpectPowersOfTwo(const Tensor& scales) {
+  rt::VisitFloat(scales.dtype(), [&]<typename T>(T /*tag*/) {
+    for (std::int64_t row = 0; row < rt::Extent(scales, 0); ++row) {
+      const T* own = static_cast<const T*>(scales.data()) + row * scales.stride(0);
+      for (std::int64_t group = 0; group < rt::Extent(scales, 1); ++group) {
+        const auto scale = static_cast<float>(own[group * scales.stride(1)]);
+        const bool is_power = (std::bit_cast<std::uint32_t>(scale) & 0x807fffffU) == 0;
+        if (is_power || scale == 0x1p-127F || std::isnan(scale)) continue;
+        FailValue("scales must be powers of two for mxfp4, but one is ", double{scale});
+      }
+    }
+  });
+}
+
 void ExpectCodes(const PackWeightArgs& args, const detail::WeightFormat& format) {
   const detail::Shared& scale = format.terms[detail::kScale];
   const Shape shape = {args.weight.size(0), scale.Count(args.weight.size(1))};
@@ -53,6 +72,10 @@ void ExpectCodes(const PackWeightArgs& args, const detail::WeightFormat& format)
             args.format)
       .Dtype(DataType::kUInt8)
       .HasShape(shape);
+  if (scale.number.kind == detail::Number::Kind::kExponent && args.scales &&
+      IsOnHost(*args.scales)) {
+    ExpectPowersOfTwo(*args.scales);
+  }
 }
 
 void ExpectBlocks(const PackWeightArgs& args, const detail::WeightFormat& format) {

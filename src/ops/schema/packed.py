@@ -67,8 +67,8 @@ OPERATORS = [
     Operator(
         "select_columns",
         """
-        `out[t, j, k] = input[t, j, sources[e, k]]`, where `e = expert_ids[t, j]`. It orders an input
-        for a weight whose columns are reordered or padded.
+        `out[t, j, k] = input[t, j, sources[e, k]]`, where `e = expert_ids[t, j]`. It orders an
+        input for a weight whose columns are reordered or padded.
 
         Without `expert_ids`, `out[t, k] = input[t, sources[0, k]]`.
         """,
