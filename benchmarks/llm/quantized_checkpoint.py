@@ -1,4 +1,4 @@
-"""Random checkpoints in the schemes of safetensors. As published, only projections are quantised."""
+"""Random checkpoints in safetensors' schemes. As published, only projections are quantised."""
 
 import json
 from pathlib import Path

@@ -90,7 +90,7 @@ def batch_rates(subject: Subject, weights: str, effort: Effort) -> tuple[float, 
 
 
 def first_token_seconds(model: list[str], effort: Effort) -> float:
-    """From starting `infini generate` to the first byte of its answer. `model` follows `--model`."""
+    """From starting `infini generate` to its answer's first byte. `model` follows `--model`."""
     command = Path(sys.executable).with_name("infini")
     arguments = ["generate", "Why is the sky blue?", "--model", *model, "--max-new-tokens", "2"]
     seconds = []
