@@ -33,7 +33,7 @@ struct Matrix {
   // Whether a product may round its input to the weights' dtype.
   bool may_round = false;
   // With a first axis more, if it is a stack of matrices.
-  Tensor packed;
+  Tensor packed = {};
 };
 
 }  // namespace infini::llm

@@ -51,16 +51,16 @@ class Projection {
   // A run of rows that agree in their format and the order of their columns.
   struct Segment {
     Range rows;
-    Matrix matrix;
+    Matrix matrix = {};
     // As `select_columns` takes them, unless the input is taken as it is.
-    std::optional<Tensor> sources;
+    std::optional<Tensor> sources = std::nullopt;
   };
 
   struct Adapter {
     Range rows;
     double scale;
-    Matrix down;
-    Matrix up;
+    Matrix down = {};
+    Matrix up = {};
   };
 
   void PlanSegments(WeightStore& store, const Members& members, const Holding& holding);

@@ -41,7 +41,8 @@ void StoreNumbers(const BitVec* numbers, Index count, int bits, char* to) {
   BitVec waiting = {};
   for (int i = 0, held = 0; i < count; ++i) {
     waiting |= numbers[i] << held;
-    if ((held += bits) < 8) continue;
+    held += bits;
+    if (held < 8) continue;
     StoreAs(to, __builtin_convertvector(waiting, Bytes));
     to += kLanes;
     waiting >>= 8;
