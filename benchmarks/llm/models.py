@@ -93,9 +93,11 @@ class Subject:
     def peers_for(self, weights: str) -> tuple[Peer, ...]:
         if weights in quantized_checkpoint.SCHEMES:
             return ()
-        if self.name == GRANITE:
-            return (LLAMA_CPP,)  # ik_llama.cpp drops the residual around its experts.
         return (LLAMA_CPP, IK_LLAMA_CPP) if self.name in OTHERS or weights in FILES else PEERS
+
+    def is_run_wrongly_by(self, peer: Peer) -> bool:
+        """Its logits are then unrelated to llama.cpp's. It is timed all the same."""
+        return peer == IK_LLAMA_CPP and self.name in (GRANITE, GRANITE_4)
 
     def file_for(self, peer: Peer, weights: str) -> Path:
         forms = {LLAMA_CPP: self._gguf, IK_LLAMA_CPP: self._untied_gguf, OPENVINO: self._openvino}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .models import Subject
-from .peer import Engine
+from .peer import Engine, Peer
 
 _TOKENS = list(range(1000, 1024))
 # As a share of the spread of our bf16 logits. Unrelated logits are off by 1.4.
@@ -12,7 +12,7 @@ _MOST_DISAGREEMENT = {"bf16": 0.1, "int8": 0.2, "int4": 1.0}
 _MOST_FOR_A_FILE = 0.3
 
 
-def check(name: str, engine: Engine, subject: Subject, weights: str) -> float:
+def check(peer: Peer, engine: Engine, subject: Subject, weights: str) -> float:
     """Returns how far its logits are from ours, after a prompt and after a single token."""
     ours = subject.ours("bf16" if weights in _MOST_DISAGREEMENT else weights).logits(_TOKENS)[-2:]
     theirs = []
@@ -20,9 +20,10 @@ def check(name: str, engine: Engine, subject: Subject, weights: str) -> float:
         engine.seconds([step])
         theirs.append(engine.call("last_logits"))
     disagreement = float(np.std(np.array(theirs) - ours) / np.std(ours))
-    if not disagreement < _MOST_DISAGREEMENT.get(weights, _MOST_FOR_A_FILE):
+    most = _MOST_DISAGREEMENT.get(weights, _MOST_FOR_A_FILE)
+    if not disagreement < (np.inf if subject.is_run_wrongly_by(peer) else most):
         raise RuntimeError(
-            f"{name}'s logits for {subject.name} in {weights} differ from ours by "
+            f"{peer.name}'s logits for {subject.name} in {weights} differ from ours by "
             f"{disagreement:.0%} of their spread; delete its files in {subject.cache} if stale"
         )
     return disagreement

@@ -71,7 +71,7 @@ def _compare(ours: Ours, subject: Subject, weights: str, title: str, effort: Eff
         for peer in subject.peers_for(weights):
             path = subject.file_for(peer, weights)
             engine = stack.enter_context(peer.open(path, work.length, chosen[peer]))
-            disagreements[peer] = same_model.check(peer.name, engine, subject, weights)
+            disagreements[peer] = same_model.check(peer, engine, subject, weights)
             rivals[peer.name] = engine
         rates, rounds = tokens_per_second(rivals, work, effort)
     peers = {
