@@ -87,7 +87,7 @@ template <typename Weight, typename Input>
 FloatTiling<Input> VectorTiling(Index rows) {
   const Index height = CeilDiv(rows, CeilDiv(rows, kMostRows));
   // One strip is two vectors wide already.
-  if (2 * height > kMostRows || PrefersTwoStreams()) {
+  if (2 * height > kMostRows || PrefersFewStreams()) {
     return TilingOfHeight<Weight, Input, kMostRows, 1>(height);
   }
   if (height == 1) return TilingOfHeight<Weight, Input, 1, kMostStreams>(height);

@@ -18,9 +18,9 @@ INFINI_INLINE void Prefetch(const void* base, Index bytes) {
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, kCache == Cache::kLevel1 ? 3 : 2);
 }
 
-// Zen 5 reads memory fastest as two streams, fetched far ahead, where Zen 4 wants four and Ice Lake
-// eight. With narrower vectors, two sums would not keep up with memory.
-inline bool PrefersTwoStreams() { return kLanes == 16 && ProcessorIsAmd() && !ProcessorIsZen4(); }
+// Zen 5 reads memory fastest as one or two streams, fetched far ahead, where Zen 4 wants four and
+// Ice Lake eight. With narrower vectors, so few sums would not keep up with memory.
+inline bool PrefersFewStreams() { return kLanes == 16 && ProcessorIsAmd() && !ProcessorIsZen4(); }
 
 // Prefetches a block over a number of turns, a few lines each: a burst would stall other loads.
 class Lookahead {

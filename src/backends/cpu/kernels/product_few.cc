@@ -122,7 +122,7 @@ void MultiplyFewByDenseRows(const Product& product) {
     for (Index row = 0; row < product.x.rows; ++row) {
       ToPairOrder<T>(reinterpret_cast<float*>(x.At(row, 0)), x.columns / kLineOf<T> * kLineOf<T>);
     }
-    if (rows == 1 && PrefersTwoStreams()) return DotRows<T, 1, 2, 4096, Cache::kLevel1>;
+    if (rows == 1 && PrefersFewStreams()) return DotRows<T, 1, 2, 4096, Cache::kLevel1>;
     if (rows == 1) return ProcessorIsAmd() ? DotRows<T, 1> : DotRows<T, 1, 8>;
     if (rows == 2) return DotRows<T, 2>;
     return rows == 4 ? DotRows<T, 4> : DotRows<T, kFewRows>;

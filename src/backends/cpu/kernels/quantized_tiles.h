@@ -82,7 +82,8 @@ struct DirectTiles : Step {
     constexpr Index kMostStreams = 8;
     const bool is_zen4 = kLanes == 16 && ProcessorIsZen4();
     const Index count = tiles.end - tiles.begin;
-    const Index wanted = PrefersTwoStreams() ? 2 : kRows > 1 || is_zen4 ? 4 : kRegisters / 4;
+    const Index wanted = PrefersFewStreams() ? 1 : kRows > 1 || is_zen4 ? 4 : kRegisters / 4;
+    const Index distance = wanted == 1 ? 6144 : 4096 / wanted;
     const Index spacing = CeilDiv(strips.end - strips.begin, count > 1 ? 1 : wanted);
     for (Index first = strips.begin; first < strips.begin + spacing; ++first) {
       const Index streams = CeilDiv(strips.end - first, spacing);
@@ -91,7 +92,7 @@ struct DirectTiles : Step {
         // Fetching far ahead into its level-1 cache costs Zen 4 up to a third of its bandwidth.
         const Fetching fetching = {
             .offset = count > 1 ? job.strip_bytes + (tile - tiles.begin) * job.strip_bytes / count
-                                : 4096 / wanted,
+                                : distance,
             .advance = CeilDiv(Group::kBytes, count),
             .is_near = count == 1 && !is_zen4};
         Vec sums[kMostStreams][kRows];
