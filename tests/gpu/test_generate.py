@@ -180,10 +180,9 @@ def test_a_decode_step_has_at_most_nine_nodes_a_layer(standin, tmp_path, device,
     def nodes(layers):
         shape = {"hidden_size": 64, "num_attention_heads": 4, "num_key_value_heads": 1}
         folder = tmp_path / str(layers)
-        model = Model.load(
-            save_bf16_model(folder, num_hidden_layers=layers, head_dim=64, **shape), device
-        )
-        # Long enough for attention to split its keys.
+        save_bf16_model(folder, num_hidden_layers=layers, head_dim=64, **shape)
+        # Attention splits its keys, but not into more blocks than the emulator's small grids hold.
+        model = Model.load(folder, device, context_length=160)
         prompts = [random_tokens(140 if seed == 0 else 5, seed) for seed in range(texts)]
         with standin.counting() as change:
             decode_logits(model, prompts, 3)
