@@ -47,19 +47,19 @@ void MoeWna16Gemm(const MoeWna16GemmArgs& args, Composer& c) {
   const Tensor output = c.Temp(args.output.shape(), args.output.dtype());
   c.Store(args.output, output);
   const Tensor input = c.Float(args.input);
-  for (const auto& [expert, routes] : runs) {
+  for (const ExpertRoutes& run : runs) {
     const Composer::Scope scope(c);
     const auto on_device = [&](Index divisor) {
       std::vector<float> values;
-      values.reserve(routes.size());
-      for (const Index route : routes) {
+      values.reserve(run.routes.size());
+      for (const Index route : run.routes) {
         const Index quotient = route / divisor;
         values.push_back(static_cast<float>(quotient));
       }
       return c.Convert(c.Upload(values), DataType::kInt32);
     };
     const Tensor places = on_device(1);
-    Tensor products = Multiply(c, args, expert, c.Gather(input, on_device(args.top_k)));
+    Tensor products = Multiply(c, args, run.expert, c.Gather(input, on_device(args.top_k)));
     if (const std::optional<Tensor>& factors = args.topk_weights) {
       products =
           c.Mul(products, c.Gather(Reshape(c.Dense(*factors), {Count(*factors), 1}), places));
