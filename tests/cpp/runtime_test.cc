@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "runtime/launch.h"
+#include "runtime/separate_scratch.h"
 #include "support.h"
 
 namespace infini::test {
@@ -176,6 +177,7 @@ TEST(Scratch, PiecesAreAlignedApartAndOutliveGrowth) {
 }
 
 TEST(Scratch, IsReusedByTheNextCall) {
+  if (rt::SeparatesScratch()) GTEST_SKIP() << "the CPU then frees each piece after its call";
   const void* first = rt::Launch(Device(), nullptr).ScratchBytes(1000);
   rt::Launch next(Device(), nullptr);
   EXPECT_EQ(next.ScratchBytes(1000), first);
