@@ -4,6 +4,7 @@
 
 #include "backends/cuda/kernels/reduce.h"
 #include "backends/cuda/kernels/sequences.h"
+#include "backends/cuda/kernels/sigmoid.h"
 #include "backends/cuda/registration.h"
 #include "ops/args/gated_delta_rule.h"
 #include "ops/kernel.h"
@@ -96,7 +97,7 @@ GPU_INLINE void StageGates(const Recurrence& p, Index first, int tokens, Index h
   if (token >= tokens) return;
   const float step = Softplus(p.a.Float(first + token, head) + p.dt_bias.Float(0, head));
   stage.decays[token] = expf(-expf(p.a_log.Float(0, head)) * step);
-  stage.rates[token] = 1 / (1 + expf(-p.b.Float(first + token, head)));
+  stage.rates[token] = Sigmoid(p.b.Float(first + token, head));
 }
 
 // A lane's rows of one column. The lanes of a team take quads in turn, from different banks.

@@ -1,6 +1,7 @@
 // The gates that only one family each has. They go element by element.
 
 #include "backends/cuda/kernels/reduce.h"
+#include "backends/cuda/kernels/sigmoid.h"
 #include "backends/cuda/kernels/staging.h"
 #include "backends/cuda/registration.h"
 #include "ops/args/clamped_swiglu.h"
@@ -9,8 +10,6 @@
 
 namespace infini::gpu {
 namespace {
-
-GPU_INLINE float Sigmoid(float x) { return 1 / (1 + expf(-x)); }
 
 struct ClampedGating {
   View gate;

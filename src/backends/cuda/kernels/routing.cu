@@ -3,6 +3,7 @@
 
 #include "backends/cuda/kernels/launch.h"
 #include "backends/cuda/kernels/ranking.h"
+#include "backends/cuda/kernels/sigmoid.h"
 #include "backends/cuda/kernels/strided.h"
 #include "backends/cuda/registration.h"
 #include "ops/args/grouped_topk.h"
@@ -62,8 +63,6 @@ GPU_INLINE Key NextBest(const float* values, Index count, Key ceiling,
   }
   return GroupReduce(best, Largest{});
 }
-
-GPU_INLINE float Sigmoid(float x) { return 1 / (1 + expf(-x)); }
 
 GPU_INLINE float RoundTo(DataType dtype, float value) {
   if (dtype == DataType::kFloat16) return ToFloat(FromFloat<Half>(value));
