@@ -50,11 +50,14 @@ struct Submission {
 };
 
 struct Options {
+  // The number by which errors name a lost rank: the launcher's.
+  int NameOf(int rank) const { return first_in_job + rank; }
+
   // How long a rank waits for the others.
   std::chrono::duration<double> timeout;
   // A job's group takes host buffers and every reduction, whichever transport it gets.
   bool spans_job = false;
-  // For a part of a job: its first rank there. Errors name lost ranks as the launcher does.
+  // For a part of a job: its first rank there.
   int first_in_job = 0;
 };
 

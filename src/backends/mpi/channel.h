@@ -38,7 +38,7 @@ class Channel {
   int rank() const { return place_.rank; }
   int ranks() const { return place_.size; }
   const ccl::Options& options() const { return options_; }
-  int NameOf(int rank) const { return options_.first_in_job + rank; }
+  int NameOf(int rank) const { return options_.NameOf(rank); }
 
   // A lane always asks for the same size.
   std::byte* Memory(std::size_t lane, std::size_t size);

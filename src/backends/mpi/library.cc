@@ -60,7 +60,7 @@ void Patience::Pause() {
 }
 
 std::string Lateness(int rank, const ccl::Options& options) {
-  return Concat("rank ", options.first_in_job + rank, " waited ", options.timeout.count(),
+  return Concat("rank ", options.NameOf(rank), " waited ", options.timeout.count(),
                 " s (INFINI_CCL_TIMEOUT) for ");
 }
 

@@ -29,7 +29,7 @@ class Member {
   const Segment& segment() const { return *segment_; }
   Seat& seat() const { return segment_->seat(rank_); }
   std::chrono::duration<double> timeout() const { return options_.timeout; }
-  int NameOf(int rank) const { return options_.first_in_job + rank; }
+  int NameOf(int rank) const { return options_.NameOf(rank); }
   const Tuning& tuning() const { return tuning_; }
 
   // Learning about the others takes two steps, each after all ranks have done the one before.
