@@ -4,7 +4,7 @@ import itertools
 
 # SentencePiece's trainer makes none longer.
 _LONGEST_PIECE = 512
-# Gemma's vocabulary has a quarter of each.
+# Gemma's vocabulary has at most a quarter of each.
 _MOST_CHARACTERS = 1 << 23
 _MOST_MERGES = 1 << 21
 
